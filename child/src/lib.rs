@@ -6,6 +6,7 @@
 mod blocks;
 mod codec;
 pub mod command;
+mod disk;
 mod fault;
 mod framing;
 pub mod input;

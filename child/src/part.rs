@@ -1,24 +1,23 @@
 //! A file of the job's output, as an attempt writes it.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use mrexec_shared::spec::Framing;
 use mrexec_shared::task::{Mode, OutputFile};
 use mrexec_shared::{TaskKind, fail_point};
-use nix::fcntl::{FallocateFlags, PosixFadviseAdvice, fallocate, posix_fadvise};
+use nix::fcntl::{FallocateFlags, fallocate};
 
 use crate::codec::Encoder;
 use crate::command::Emit;
 use crate::framing::RecordCounter;
+use crate::disk::{self, Appender, WRITE_UNIT};
 use crate::task::Attempt;
 use crate::{fault, sys};
 
-/// Whole multiples of this are written, which lets the kernel cache them in large pages.
-const WRITE_UNIT: usize = 256 << 10;
-const WRITEBACK_UNIT: u64 = 4 << 20;
+const WRITE_BACK_UNIT: u64 = 4 << 20;
 /// A larger part would push the input and the spills out of the page cache, so only its end is kept there.
 const CACHED: u64 = 64 << 20;
 
@@ -38,18 +37,23 @@ struct Stored {
     path: PathBuf,
     file: Option<File>,
     checksum: crc32fast::Hasher,
-    len: u64,
+    appender: Appender,
     written_back: u64,
 }
 
 impl<'a> Part<'a> {
     /// The attempt's part of the main output.
     pub fn main(attempt: &'a Attempt<'a>) -> Result<Self> {
-        Self::named(attempt, "part-")
+        Self::new(attempt, "part-", attempt.memory() / 8)
     }
 
     /// A file whose name is `prefix` and the task's number.
     pub(crate) fn named(attempt: &'a Attempt<'a>, prefix: &str) -> Result<Self> {
+        Self::new(attempt, prefix, 0)
+    }
+
+    /// `memory` is for writing past the page cache.
+    fn new(attempt: &'a Attempt<'a>, prefix: &str, memory: usize) -> Result<Self> {
         let (job, task) = (attempt.job(), attempt.id().task);
         let tasks = if task.kind == TaskKind::Reduce { job.reducers } else { job.maps };
         // Names of one width sort in the order of their numbers.
@@ -63,7 +67,7 @@ impl<'a> Part<'a> {
         let stored = is_kept.then(|| {
             let number = attempt.next_file_number();
             let path = job.paths.attempt_output(attempt.id(), number);
-            Stored { number, path, file: None, checksum: crc32fast::Hasher::new(), len: 0, written_back: 0 }
+            Stored { number, path, file: None, checksum: crc32fast::Hasher::new(), appender: Appender::new(memory), written_back: 0 }
         });
         let encoder = codec.map(|codec| Encoder::new(codec, attempt.threads(), attempt.memory()));
         Ok(Self { attempt, buffer: Vec::new(), encoder, stored, name, has_data: false })
@@ -131,9 +135,10 @@ impl<'a> Part<'a> {
             return Ok(());
         }
         self.flush(true)?;
-        let Some(Stored { number, path, file: Some(file), checksum, len, .. }) = self.stored else {
+        let Some(Stored { number, path, file: Some(file), checksum, appender, .. }) = self.stored else {
             return Ok(());
         };
+        let len = appender.len();
         // A network file system may report a failed write only now.
         nix::unistd::close(file).map_err(|error| fault::writing(&path, error.into()))?;
         self.attempt.update_report(|report| {
@@ -151,28 +156,25 @@ impl Stored {
             None => self.file.insert(File::create(&self.path)?),
         };
         fail_point::pass("part.write")?;
-        file.write_all(bytes)?;
-        self.checksum.update(bytes);
-        self.len += bytes.len() as u64;
-        let dirty = self.len - self.written_back;
-        if dirty >= if is_last { 64 << 10 } else { WRITEBACK_UNIT } {
-            sys::start_writeback(file, self.written_back, dirty);
-            if let Some(stale) = self.written_back.checked_sub(CACHED) {
-                let _ =
-                    posix_fadvise(&*file, stale as _, dirty as _, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
-                // Space set aside in one call saves the file system its bookkeeping for each block.
-                let _ = fallocate(
-                    &*file,
-                    FallocateFlags::FALLOC_FL_KEEP_SIZE,
-                    self.len as _,
-                    WRITEBACK_UNIT as _,
-                );
-            }
-            self.written_back = self.len;
+        self.appender.write(file, bytes)?;
+        if is_last {
+            self.appender.flush(file)?;
         }
-        if is_last && self.len > CACHED {
+        self.checksum.update(bytes);
+        let len = self.appender.len();
+        let dirty = len - self.written_back;
+        if dirty >= if is_last { 64 << 10 } else { WRITE_BACK_UNIT } {
+            sys::start_write_back(file, self.written_back..len);
+            if let Some(stale) = self.written_back.checked_sub(CACHED) {
+                disk::drop_cached(file, stale..stale + dirty);
+                // Space set aside in one call saves the file system its bookkeeping for each block.
+                let _ = fallocate(&*file, FallocateFlags::FALLOC_FL_KEEP_SIZE, len as _, WRITE_BACK_UNIT as _);
+            }
+            self.written_back = len;
+        }
+        if is_last && len > CACHED {
             // Gives back the space that was not needed.
-            file.set_len(self.len)?;
+            file.set_len(len)?;
         }
         Ok(())
     }

@@ -4,8 +4,8 @@ use std::alloc::{Layout, handle_alloc_error};
 use std::ffi::OsString;
 use std::fs::File;
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::ops::{Deref, DerefMut, Range};
+use std::os::fd::AsRawFd;
 
 use bytemuck::Pod;
 use memmap2::MmapMut;
@@ -101,17 +101,20 @@ fn advise_huge(address: usize, len: usize) {
 }
 
 /// Starts writing a range to disk, so that the sync at the job's commit has little left to do.
-pub(crate) fn start_writeback(file: &File, offset: u64, len: u64) {
+pub(crate) fn start_write_back(file: &File, range: Range<u64>) {
+    let (offset, len) = (range.start as _, (range.end - range.start) as _);
     // SAFETY: the call takes no pointers, and `file` keeps the descriptor open.
-    unsafe { libc::sync_file_range(file.as_raw_fd(), offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE) };
+    unsafe { libc::sync_file_range(file.as_raw_fd(), offset, len, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
-/// The bytes waiting in a pipe.
-pub(crate) fn unread_bytes(pipe: BorrowedFd) -> usize {
-    let mut count: libc::c_int = 0;
-    // SAFETY: FIONREAD writes one int through the pointer.
-    unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &raw mut count) };
-    count as usize
+/// Whether less than half of a range is in the page cache. Before Linux 6.5, never.
+pub(crate) fn is_mostly_uncached(file: &File, range: Range<u64>) -> bool {
+    /// The same on every supported processor, and not yet in libc.
+    const SYS_CACHESTAT: libc::c_long = 451;
+    let (asked, mut pages) = ([range.start, range.end - range.start], [0u64; 5]);
+    // SAFETY: the kernel reads two words through the first pointer, and writes five through the second.
+    let status = unsafe { libc::syscall(SYS_CACHESTAT, file.as_raw_fd(), &raw const asked, &raw mut pages, 0) };
+    status == 0 && pages[0] * (rustix::param::page_size() as u64) < asked[1] / 2
 }
 
 /// Makes a write to a command that has stopped reading fail instead of killing this process.

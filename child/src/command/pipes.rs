@@ -17,8 +17,8 @@ use nix::sys::time::TimeValLike;
 use super::reporter::Reporter;
 use super::shell::{self, Judge};
 use super::{Command, Emit, Filter};
+use crate::fault;
 use crate::task::Attempt;
-use crate::{fault, sys};
 
 const FIRST_BUFFER: usize = 16 << 10;
 /// Larger pipes mean fewer switches between processes, but spend a budget that all of a user's share.
@@ -157,7 +157,7 @@ impl<'a> Running<'a> {
         self.attempt.check()?;
         self.attempt.send_status();
         if let Some(pipe) = self.stdin.as_ref().or(self.draining.as_ref()) {
-            let unread = sys::unread_bytes(pipe.as_fd());
+            let unread = unread_bytes(pipe);
             if std::mem::replace(&mut self.unread, unread) > unread {
                 self.attempt.tick()?;
             }
@@ -169,7 +169,7 @@ impl<'a> Running<'a> {
         }
         let Some(exited) = &mut self.exited else { return Ok(()) };
         let cpu_ticks = if self.attempt.has_own_process() { session_cpu_ticks() } else { 0 };
-        let has_output = self.stdout.as_ref().is_some_and(|pipe| sys::unread_bytes(pipe.as_fd()) > 0);
+        let has_output = self.stdout.as_ref().is_some_and(|pipe| unread_bytes(pipe) > 0);
         if cpu_ticks != exited.cpu_ticks || has_output {
             *exited = Exited { last_activity: Instant::now(), cpu_ticks };
         }
@@ -189,7 +189,7 @@ impl<'a> Running<'a> {
 
     /// Takes what is in the pipe now; a leaked process may never stop adding to it.
     fn drain_errors(&mut self) -> Result<()> {
-        let mut left = self.stderr.as_ref().map_or(0, |pipe| sys::unread_bytes(pipe.as_fd()));
+        let mut left = self.stderr.as_ref().map_or(0, unread_bytes);
         while left > 0
             && let len @ 1.. = self.read_errors()?
         {
@@ -246,7 +246,7 @@ impl Filter for Running<'_> {
 
     fn finish(&mut self, emit: Emit) -> Result<()> {
         if let Some(stdin) = &self.stdin
-            && sys::unread_bytes(stdin.as_fd()) > 8 << 10
+            && unread_bytes(stdin) > 8 << 10
         {
             let path = format!("/proc/self/fd/{}", stdin.as_raw_fd());
             self.draining = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok();
@@ -270,6 +270,10 @@ impl Drop for Running<'_> {
             let _ = self.child.wait();
         }
     }
+}
+
+fn unread_bytes(pipe: &File) -> usize {
+    rustix::io::ioctl_fionread(pipe).unwrap_or(0) as usize
 }
 
 /// Reads what is there, and closes the pipe at its end.

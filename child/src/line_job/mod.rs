@@ -84,7 +84,7 @@ pub enum WhenEmpty {
 /// The [`Program`] of a dialect.
 pub struct LineJob<D>(pub D);
 
-/// Stands in for a missing mapper or reducer.
+/// Stands in for a missing mapper or combiner.
 struct Identity;
 
 impl Filter for Identity {
@@ -147,6 +147,20 @@ impl<D: Dialect> LineJob<D> {
         attempt.update_stats(|stats| stats.records_out += lines);
         part.finish()
     }
+
+    /// Stores a partition that has no reducer as the attempt's part.
+    fn store_records(&self, attempt: &Attempt, input: &mut ReduceInput) -> Result<()> {
+        let mut part = Part::main(attempt)?;
+        let mut records = 0;
+        while input.next_key()?.is_some() {
+            while let Some(record) = input.next_record()? {
+                part.append(|out| self.0.append_line(Role::Reducer, record, out))?;
+                records += 1;
+            }
+        }
+        attempt.update_stats(|stats| stats.records_out += records);
+        part.finish()
+    }
 }
 
 impl<D: Dialect> Program for LineJob<D> {
@@ -177,13 +191,10 @@ impl<D: Dialect> Program for LineJob<D> {
 
     fn reduce<'t>(&self, attempt: &'t Attempt<'t>, input: &mut ReduceInput<'t>) -> Result<()> {
         let when = if input.is_empty() { self.0.when_empty(attempt.job().reducers) } else { WhenEmpty::Run };
+        let reducer = if when == WhenEmpty::Skip { None } else { self.0.start(Role::Reducer, attempt)? };
+        let Some(mut reducer) = reducer else { return self.store_records(attempt, input) };
         self.write_part(attempt, Role::Reducer, |emit| {
-            let emit = match when {
-                WhenEmpty::Run => emit,
-                WhenEmpty::RunUnheard => &mut |_: &[u8]| Ok(()),
-                WhenEmpty::Skip => return Ok(()),
-            };
-            let mut reducer = self.0.start(Role::Reducer, attempt)?.unwrap_or_else(|| Box::new(Identity));
+            let emit = if when == WhenEmpty::Run { emit } else { &mut |_: &[u8]| Ok(()) };
             feed_reducer(input, &mut *reducer, emit, |record, out| {
                 self.0.append_line(Role::Reducer, record, out);
                 Ok(())

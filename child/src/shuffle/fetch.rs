@@ -61,8 +61,9 @@ impl Fetch<'_> {
         let mut sorter = Sorter::new(self.order);
         sorter.clear(runs.iter().map(|run| run.info.records as usize).sum());
         let (mut block, mut end) = (Vec::new(), 0);
-        for run in runs {
-            let mut reader = RunReader::new(run.clone());
+        // All at once, so that the disk works on them together.
+        let readers: Vec<_> = runs.iter().cloned().map(RunReader::new).collect();
+        for mut reader in readers {
             while reader.next(&mut block)? {
                 let start = end;
                 end += block.len();

@@ -15,6 +15,7 @@ use super::spill_file::{self, BlockHeader, RunInfo, invalid};
 use super::spill_writer::seal_of;
 use crate::blocks::Blocks;
 use crate::fault;
+use crate::disk::ColdRange;
 use crate::task::Attempt;
 
 /// A file that holds runs.
@@ -93,12 +94,16 @@ pub(crate) struct RunReader {
     /// The offset of the next block's header, and that header if it has been read.
     at: u64,
     header: Option<BlockHeader>,
+    cold: Option<ColdRange>,
     spare: Vec<u8>,
 }
 
 impl RunReader {
+    /// Starts to fetch the run if it is not in the page cache.
     pub fn new(run: Run) -> Self {
-        Self { at: run.info.start, run, header: None, spare: Vec::new() }
+        let RunInfo { start, end, .. } = run.info;
+        let cold = run.source.file.as_ref().and_then(|file| ColdRange::fetch(file, start..end));
+        Self { at: start, run, header: None, cold, spare: Vec::new() }
     }
 
     fn read_block(&mut self, block: &mut Vec<u8>) -> io::Result<()> {
@@ -129,6 +134,9 @@ impl RunReader {
             return Err(wrong());
         }
         self.at = end;
+        if let (Some(cold), Some(file)) = (&mut self.cold, &source.file) {
+            cold.reach(file, end);
+        }
         source.seal.open(block, start, raw_len, &mut self.spare).ok_or_else(wrong)
     }
 }

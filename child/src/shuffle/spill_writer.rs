@@ -1,7 +1,6 @@
 //! Writes runs of records as checksummed blocks.
 
 use std::fs::File;
-use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,10 +14,8 @@ use super::sort::Sorter;
 use super::spill_file::{self, BlockHeader, RunInfo};
 use super::spill_reader::{Run, SpillSource};
 use crate::fault;
+use crate::disk::{Appender, WRITE_UNIT};
 use crate::task::Attempt;
-
-/// Whole multiples of this are written, which lets the kernel cache them in large pages.
-const WRITE_UNIT: usize = 256 << 10;
 
 pub(crate) struct SpillWriter<'a> {
     attempt: &'a Attempt<'a>,
@@ -28,7 +25,7 @@ pub(crate) struct SpillWriter<'a> {
     /// Blocks not yet written; from `block_start` on, the one being filled.
     pending: Vec<u8>,
     block_start: Option<usize>,
-    written: u64,
+    written: Appender,
     run: RunInfo,
     checksums: crc32fast::Hasher,
 }
@@ -56,7 +53,7 @@ impl<'a> SpillWriter<'a> {
             seal: seal_of(attempt),
             pending: Vec::new(),
             block_start: None,
-            written: 0,
+            written: Appender::new(attempt.memory() / 8),
             run: RunInfo::default(),
             checksums: crc32fast::Hasher::new(),
         }
@@ -90,7 +87,7 @@ impl<'a> SpillWriter<'a> {
     /// Ends the current run; see [`RunInfo`].
     pub fn end_run(&mut self, records: u64, sorted: Option<u64>) -> Result<RunInfo> {
         self.close_block()?;
-        let end = self.written + self.pending.len() as u64;
+        let end = self.written.len() + self.pending.len() as u64;
         let run = std::mem::replace(&mut self.run, RunInfo { start: end, ..RunInfo::default() });
         Ok(RunInfo { end, records, sorted, ..run })
     }
@@ -104,7 +101,7 @@ impl<'a> SpillWriter<'a> {
         }
         if !self.seal.is_plain() {
             let mut block = self.pending.split_off(start);
-            self.seal.close(&mut block, self.written + start as u64)?;
+            self.seal.close(&mut block, self.written.len() + start as u64)?;
             self.pending.extend_from_slice(&block);
         }
         let header = BlockHeader::describing(&self.pending[start..], raw_len);
@@ -120,29 +117,33 @@ impl<'a> SpillWriter<'a> {
             return Ok(());
         }
         fail_point::pass("spill.write")
-            .and_then(|()| self.file.write_all(&self.pending[..len]))
+            .and_then(|()| self.written.write(&self.file, &self.pending[..len]))
             .map_err(|error| fault::writing(&self.path, error))?;
         self.pending.drain(..len);
-        self.written += len as u64;
         self.attempt.tick()
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.write(self.pending.len())?;
+        self.written.flush(&self.file).map_err(|error| fault::writing(&self.path, error))
     }
 
     /// Ends the attempt's spill file with the index of each partition's runs.
     pub fn finish(mut self, partitions: &[Vec<RunInfo>]) -> Result<SpillRef> {
         fail_point::pass("spill.index").map_err(|error| fault::writing(&self.path, error))?;
-        let start = self.written + self.pending.len() as u64;
+        let start = self.written.len() + self.pending.len() as u64;
         let index = spill_file::index(partitions, start, self.checksums.clone().finalize());
         self.pending.extend_from_slice(&index);
-        self.write(self.pending.len())?;
+        self.flush()?;
         let file = Arc::into_inner(self.file).expect("only a temporary file has readers");
         // A network file system may report a failed write only now.
         nix::unistd::close(file).map_err(|error| fault::writing(&self.path, error.into()))?;
-        Ok(SpillRef { attempt: self.attempt.id(), len: self.written, checksum: crc32fast::hash(&index) })
+        Ok(SpillRef { attempt: self.attempt.id(), len: self.written.len(), checksum: crc32fast::hash(&index) })
     }
 
     /// Makes a run of a temporary file readable.
     pub fn readable(&mut self, info: RunInfo) -> Result<Run> {
-        self.write(self.pending.len())?;
+        self.flush()?;
         self.attempt.update_stats(|stats| stats.respilled += info.raw_len);
         let source = SpillSource::temporary(self.path.clone(), Arc::clone(&self.file), self.seal.clone());
         Ok(Run { source, info })

@@ -15,6 +15,7 @@ use std::path::{Component, Path, PathBuf};
 use mrexec_shared::layout::JobPaths;
 use mrexec_shared::task::OutputFile;
 use mrexec_shared::{ByteString, TaskKind, fail_point};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use walkdir::WalkDir;
 
 use crate::client::{Context, Error, Result};
@@ -155,7 +156,8 @@ fn sync_path(path: &Path) -> io::Result<()> {
 fn publish(ready: &Path, output: &Path, overwrite: bool) -> io::Result<()> {
     fail_point::pass("commit.rename")?;
     let swap = overwrite && output.exists();
-    match rename_with(ready, output, if swap { libc::RENAME_EXCHANGE } else { libc::RENAME_NOREPLACE }) {
+    let flags = if swap { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE };
+    match renameat_with(CWD, ready, CWD, output, flags).map_err(io::Error::from) {
         // NFS and Lustre take no flags. A plain rename replaces an empty folder at worst.
         Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
             if !swap {
@@ -168,17 +170,6 @@ fn publish(ready: &Path, output: &Path, overwrite: bool) -> io::Result<()> {
         }
         result => result,
     }
-}
-
-/// nix offers `renameat2` with glibc only.
-fn rename_with(from: &Path, to: &Path, flags: libc::c_uint) -> io::Result<()> {
-    let [from, to] = [from, to].map(|path| std::ffi::CString::new(path.as_os_str().as_bytes()));
-    let (from, to) = (from?, to?);
-    // SAFETY: both pointers are to NUL-terminated strings that outlive the call.
-    let status = unsafe {
-        libc::syscall(libc::SYS_renameat2, libc::AT_FDCWD, from.as_ptr(), libc::AT_FDCWD, to.as_ptr(), flags)
-    };
-    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
 fn mark_path(paths: &JobPaths) -> PathBuf {

@@ -1,0 +1,131 @@
+//! Appends to a file through the page cache, or past it for as long as that proves faster.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::time::Duration;
+
+use nix::time::ClockId;
+
+use super::direct::Direct;
+use super::{STRETCH, WRITE_UNIT};
+
+/// Several times the CPU time that copying a stretch into the cache should take.
+const SLOW: Duration = Duration::from_micros(2500);
+/// What the disk may lose against the cache before it is given up, so that one hiccup is forgiven.
+const PATIENCE: Duration = Duration::from_millis(40);
+const MOST_BUFFERS: usize = 4;
+
+pub(crate) struct Appender {
+    len: u64,
+    buffers: usize,
+    way: Way,
+}
+
+enum Way {
+    /// Through the cache, which has taken so much CPU time for so many bytes of a stretch.
+    Timed(Duration, usize),
+    /// Past the cache, which took so long for a stretch.
+    Direct(Direct, Duration),
+    Cached,
+}
+
+impl Appender {
+    /// For an empty file. Its buffers take at most `memory`.
+    pub fn new(memory: usize) -> Self {
+        let buffers = (memory / STRETCH).min(MOST_BUFFERS);
+        Self { len: 0, buffers, way: if buffers < 2 { Way::Cached } else { Way::Timed(Duration::ZERO, 0) } }
+    }
+
+    /// The bytes written so far.
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// The bytes, and an error in writing them, are sure to have arrived only after [`Self::flush`].
+    pub fn write(&mut self, file: &File, bytes: &[u8]) -> io::Result<()> {
+        let at = self.len;
+        self.len += bytes.len() as u64;
+        match &mut self.way {
+            Way::Direct(direct, cached) => {
+                direct.write(file, bytes)?;
+                let (stretches, took) = direct.done();
+                // What is not cached goes to the disk and comes back from it.
+                if 2 * took > *cached * stretches + 2 * PATIENCE { self.flush(file) } else { Ok(()) }
+            }
+            Way::Timed(took, len) if self.len.is_multiple_of(WRITE_UNIT as u64) && !bytes.is_empty() => {
+                let start = cpu_time();
+                file.write_all_at(bytes, at)?;
+                (*took, *len) = (*took + cpu_time().saturating_sub(start), *len + bytes.len());
+                if *len >= STRETCH {
+                    let cached = took.mul_f64(STRETCH as f64 / *len as f64);
+                    self.choose_way(file, cached);
+                }
+                Ok(())
+            }
+            _ => file.write_all_at(bytes, at),
+        }
+    }
+
+    fn choose_way(&mut self, file: &File, cached: Duration) {
+        self.way = match cached > SLOW {
+            true => Direct::start(file, self.len, self.buffers)
+                .map_or(Way::Cached, |direct| Way::Direct(direct, cached)),
+            false => Way::Timed(Duration::ZERO, 0),
+        };
+    }
+
+    /// Waits until the file has all that was written.
+    pub fn flush(&mut self, file: &File) -> io::Result<()> {
+        match std::mem::replace(&mut self.way, Way::Cached) {
+            Way::Direct(direct, _) => direct.finish(file),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn cpu_time() -> Duration {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn a_file_is_whole_wherever_the_way_changes() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut all = vec![0; 7 * STRETCH];
+        random.fill(&mut all);
+        for round in 0..8 {
+            let (start, rest) = all.split_at(random.usize(..9) * WRITE_UNIT);
+            let rest = &rest[..if round == 0 { STRETCH } else { random.usize(..rest.len()) }];
+            let mut file = tempfile::tempfile().unwrap();
+            let mut appender = Appender::new(random.usize(2..6) * STRETCH);
+            appender.write(&file, start).unwrap();
+            appender.flush(&file).unwrap();
+            appender.choose_way(&file, 2 * SLOW);
+            for piece in rest.chunks(random.usize(1..3 * STRETCH)) {
+                appender.write(&file, piece).unwrap();
+                if round == 1 {
+                    appender.flush(&file).unwrap();
+                }
+            }
+            appender.flush(&file).unwrap();
+
+            let mut read = Vec::new();
+            file.read_to_end(&mut read).unwrap();
+            assert!(read == all[..start.len() + rest.len()], "round {round}");
+            assert_eq!(appender.len(), read.len() as u64);
+        }
+    }
+
+    #[test]
+    fn a_fast_cache_is_kept() {
+        let mut appender = Appender::new(usize::MAX);
+        appender.choose_way(&tempfile::tempfile().unwrap(), SLOW / 2);
+        assert!(matches!(appender.way, Way::Timed(..)));
+    }
+}
