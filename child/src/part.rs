@@ -73,6 +73,11 @@ impl<'a> Part<'a> {
         Ok(Self { attempt, buffer: Vec::new(), encoder, stored, name, has_data: false })
     }
 
+    /// Readies the part for about so many bytes.
+    pub(crate) fn expect(&mut self, len: u64) {
+        sys::reserve_pages(&mut self.buffer, WRITE_UNIT.min(len as usize));
+    }
+
     /// Adds bytes to the file.
     #[inline]
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {

@@ -4,6 +4,8 @@ use std::ops::Deref;
 
 /// Slices up to this long are copied as one fixed-size chunk.
 pub(crate) const CHUNK: usize = 32;
+/// The bytes of a [`Span::head`].
+pub(crate) const HEAD: usize = size_of::<u128>();
 
 /// For each length, a mask of that many bytes: its low word, and in the second list its high one.
 /// Apart, so that the compiler keeps the words out of vector registers, from which they return slowly.
@@ -141,12 +143,15 @@ impl<'a> Span<'a> {
 /// Spreads 16 bytes over a word.
 #[inline(always)]
 pub(crate) fn mix(bytes: u128) -> u64 {
-    let fold = |a: u64, b: u64| {
-        let product = u128::from(a) * u128::from(b);
-        product as u64 ^ (product >> 64) as u64
-    };
     let low = fold(bytes as u64 ^ 0x243f_6a88_85a3_08d3, 0x9e37_79b9_7f4a_7c15);
     fold(low ^ (bytes >> 64) as u64, 0xd1b5_4a32_d192_ed03)
+}
+
+/// The two halves of a product, as one word.
+#[inline(always)]
+pub(crate) fn fold(a: u64, b: u64) -> u64 {
+    let product = u128::from(a) * u128::from(b);
+    product as u64 ^ (product >> 64) as u64
 }
 
 /// Fewer than 16 bytes as a little-endian number, from two loads that may overlap.
@@ -177,6 +182,14 @@ impl Deref for Span<'_> {
     fn deref(&self) -> &[u8] {
         self.bytes()
     }
+}
+
+/// Appends the first `len` bytes of a little-endian number.
+#[inline(always)]
+pub(crate) fn append_head(head: u128, len: usize, out: &mut Vec<u8>) {
+    let end = out.len() + len;
+    out.extend_from_slice(&head.to_le_bytes());
+    out.truncate(end);
 }
 
 /// Pads `bytes` so that the returned span has room. Clear the vector before using it again.

@@ -8,7 +8,7 @@ use std::ops::{Deref, DerefMut, Range};
 use std::os::fd::AsRawFd;
 
 use bytemuck::Pod;
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -49,7 +49,13 @@ impl<T: Pod> Pages<T> {
         let (bytes, small) = (len * size_of::<T>(), small * size_of::<T>());
         // The kernel aligns a mapping of whole huge pages.
         let mapped = if bytes < small + HUGE_PAGE / 4 { bytes } else { bytes.next_multiple_of(HUGE_PAGE) };
-        let map = MmapMut::map_anon(mapped)
+        let mut options = MmapOptions::new();
+        if small == 0 && mapped < HUGE_PAGE {
+            options.populate();
+        }
+        let map = options
+            .len(mapped)
+            .map_anon()
             .unwrap_or_else(|_| handle_alloc_error(Layout::array::<T>(len).expect("a size")));
         // A last page that would be mostly unused is not worth clearing whole.
         advise_huge(
@@ -62,7 +68,7 @@ impl<T: Pod> Pages<T> {
 
 impl<T: Pod> Default for Pages<T> {
     fn default() -> Self {
-        Self::new(0, 0)
+        Self::new(0, 1)
     }
 }
 
@@ -90,6 +96,14 @@ pub(crate) fn huge_vec<T>(capacity: usize) -> Vec<T> {
     let items = Vec::<T>::with_capacity(capacity + spare);
     advise_huge(items.as_ptr().addr(), items.capacity() * size_of::<T>());
     items
+}
+
+/// Makes room for `len` more bytes, and has the kernel supply their pages in one call.
+pub(crate) fn reserve_pages(bytes: &mut Vec<u8>, len: usize) {
+    bytes.reserve(len);
+    let (start, page) = (bytes.as_ptr_range().end.addr(), rustix::param::page_size());
+    // SAFETY: this advice changes neither the contents nor the validity of any memory.
+    unsafe { libc::madvise((start / page * page) as *mut _, len + start % page, libc::MADV_POPULATE_WRITE) };
 }
 
 fn advise_huge(address: usize, len: usize) {

@@ -151,6 +151,7 @@ impl<D: Dialect> LineJob<D> {
     /// Stores a partition that has no reducer as the attempt's part.
     fn store_records(&self, attempt: &Attempt, input: &mut ReduceInput) -> Result<()> {
         let mut part = Part::main(attempt)?;
+        part.expect(attempt.expected_bytes());
         let mut records = 0;
         while input.next_key()?.is_some() {
             while let Some(record) = input.next_record()? {

@@ -16,6 +16,9 @@ const LARGEST_SORT: usize = 2 << 30;
 /// Past this the one thread that joins their results is the limit.
 const MOST_MERGE_THREADS: usize = 8;
 
+/// Records sorted in memory are handed out in blocks that stay in the first-level cache.
+const HANDED_OUT: usize = 8 << 10;
+
 /// The memory that sorting these records takes.
 pub(super) fn sort_cost(raw_len: u64, records: u64) -> usize {
     raw_len as usize + records as usize * Sorter::PER_RECORD
@@ -73,7 +76,7 @@ impl Fetch<'_> {
             }
         }
         sorter.sort(&buffer);
-        Ok(InMemory { buffer, sorter, block_len: self.attempt.block_len() })
+        Ok(InMemory { buffer, sorter, block_len: self.attempt.block_len().min(HANDED_OUT) })
     }
 
     /// Only neighbours are sorted together, which keeps equal keys in the order of the input.

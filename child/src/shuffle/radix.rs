@@ -108,23 +108,26 @@ fn varying(entries: &[Entry]) -> Entry {
 /// Sorts up to [`FEW`] entries whose tags ascend.
 #[inline]
 pub(super) fn sort_few(entries: &mut [Entry]) {
-    match entries.len() {
-        ..=3 => {}
+    let is_sorted = match entries.len() {
+        ..=3 => false,
         4..=12 => place_by_rank::<12>(entries),
         13..=24 => place_by_rank::<24>(entries),
         _ => place_by_rank::<FEW>(entries),
+    };
+    if !is_sorted {
+        insertion_sort(entries);
     }
-    insertion_sort(entries);
 }
 
-/// Orders entries by their first 25 varying bits. Comparing all pairs in vector registers is several
-/// times as fast as a sort whose branches cannot be predicted.
+/// Orders entries by their first 25 varying bits, and says whether those are all. Comparing all pairs in
+/// vector registers is several times as fast as a sort whose branches cannot be predicted.
 #[inline(never)]
-fn place_by_rank<const MOST: usize>(entries: &mut [Entry]) {
-    let shift = match varying(entries) {
-        0 => return,
-        varying => varying.leading_zeros(),
-    };
+fn place_by_rank<const MOST: usize>(entries: &mut [Entry]) -> bool {
+    let varying = varying(entries);
+    if varying == 0 {
+        return true;
+    }
+    let shift = varying.leading_zeros();
     let (mut keys, mut unplaced) = ([0; MOST], [0; MOST]);
     for (index, (&entry, (key, copy))) in entries.iter().zip(keys.iter_mut().zip(&mut unplaced)).enumerate() {
         *key = ((entry << shift >> 103) as i32) << 6 | index as i32;
@@ -140,6 +143,7 @@ fn place_by_rank<const MOST: usize>(entries: &mut [Entry]) {
     for (&entry, &rank) in unplaced[..entries.len()].iter().zip(bytemuck::cast_slice::<_, i32>(&ranks)) {
         entries[rank as usize] = entry;
     }
+    varying << shift << 25 == 0
 }
 
 /// For entries that are all within a few places of their own.

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::span::{CHUNK, Span};
+use crate::span::{CHUNK, HEAD, Span};
 
 /// In place of the first length: two 32-bit lengths follow.
 const LONG: u8 = u8::MAX;
@@ -82,17 +82,16 @@ impl<'a> Record<'a> {
     #[inline(always)]
     pub(crate) fn write(self, out: &mut [u8]) -> usize {
         let (key_len, value_len) = (self.key.len(), self.value.len());
-        if key_len.max(value_len) <= CHUNK
-            && let (Some(key), Some(value)) = (self.key.chunk::<CHUNK>(), self.value.chunk::<CHUNK>())
-            && let Some(out) = out.first_chunk_mut::<{ 2 + 2 * CHUNK }>()
+        if key_len.max(value_len) <= HEAD
+            && let (Some(key), Some(value)) = (self.key.chunk::<HEAD>(), self.value.chunk::<HEAD>())
+            && let Some(out) = out.first_chunk_mut::<{ 2 + 2 * HEAD }>()
         {
-            let words: [u64; CHUNK / 8] =
-                std::array::from_fn(|at| u64::from_ne_bytes(value.as_chunks().0[at]));
+            let words: [u64; HEAD / 8] = std::array::from_fn(|at| u64::from_ne_bytes(value.as_chunks().0[at]));
             // With all sizes fixed, nothing more needs checking.
             out[..2].copy_from_slice(&[key_len as u8, value_len as u8]);
-            out[2..][..CHUNK].copy_from_slice(key);
+            out[2..][..HEAD].copy_from_slice(key);
             // By words, so that a number that was just encoded comes straight from its registers.
-            for (to, word) in out[2 + key_len..][..CHUNK].as_chunks_mut().0.iter_mut().zip(words) {
+            for (to, word) in out[2 + key_len..][..HEAD].as_chunks_mut().0.iter_mut().zip(words) {
                 *to = word.to_ne_bytes();
             }
             return 2 + key_len + value_len;

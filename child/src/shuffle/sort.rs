@@ -11,8 +11,9 @@ use crate::sys::{self, Pages};
 /// Sorts records of one buffer, and then hands them out in order.
 pub(crate) struct Sorter {
     order: Order,
-    /// The entries, then room to sort them into.
+    /// Two halves of `len`: the entries, which start at `first`, and room to sort them into. Then notes.
     pages: Pages<Entry>,
+    first: usize,
     len: usize,
     handed_out: usize,
 }
@@ -26,18 +27,19 @@ struct Tie {
 
 impl Sorter {
     /// The memory that sorting takes for each record.
-    pub const PER_RECORD: usize = 2 * size_of::<Entry>();
+    pub const PER_RECORD: usize = 2 * size_of::<Entry>() + size_of::<u16>();
 
     pub fn new(order: Order) -> Self {
-        Self { order, pages: Pages::default(), len: 0, handed_out: 0 }
+        Self { order, pages: Pages::default(), first: 0, len: 0, handed_out: 0 }
     }
 
     /// Starts over, with room for `records`.
     pub fn clear(&mut self, records: usize) {
-        (self.len, self.handed_out) = (0, 0);
-        if self.pages.len() < 2 * records {
+        (self.first, self.len, self.handed_out) = (0, 0, 0);
+        let room = |records| 2 * records + Repeats::notes_len(records);
+        if self.pages.len() < room(records) {
             // Spills differ a little in size.
-            self.pages = Pages::new(2 * (records + records / 16), 0);
+            self.pages = Pages::new(room(records + records / 16), 0);
         }
     }
 
@@ -46,7 +48,7 @@ impl Sorter {
     }
 
     fn entries(&self) -> &[Entry] {
-        &self.pages[..self.len]
+        &self.pages[self.first..][..self.len]
     }
 
     /// Adds the records in a range of `buffer`, which lies after all that were added before.
@@ -72,7 +74,9 @@ impl Sorter {
 
     /// Sorts entries by what they hold, and reloads those that still tie with their next bytes.
     fn sort_level(&mut self, buffer: &[u8], level: &Tie, pending: &mut Vec<Tie>) {
-        let (entries, spare) = self.pages.split_at_mut(self.len);
+        let (halves, notes) = self.pages.split_at_mut(2 * self.len);
+        let (low, high) = halves.split_at_mut(self.len);
+        let (entries, spare) = if self.first == 0 { (low, high) } else { (high, low) };
         let (entries, spare) = (&mut entries[level.entries.clone()], &mut spare[..level.entries.len()]);
         let values_follow = self.order == Order::KeysAndValues && !level.in_value;
         let mut descend = |group: &mut [Entry], start: usize, in_value: bool, depth: usize| {
@@ -85,7 +89,7 @@ impl Sorter {
             }
         };
 
-        if let Some(repeats) = Repeats::find(entries, spare) {
+        if let Some(repeats) = Repeats::find(entries, spare, notes) {
             // The records are still in the buffer's order, so now their values are cheap to reach.
             let to_value = |entry: Entry| values_follow && is_whole(entry);
             let groups = repeats.sort(entries, spare, |key| match to_value(key) {
@@ -93,7 +97,7 @@ impl Sorter {
                 false => key,
             });
             for (key, range) in groups.filter(|(_, range)| range.len() > 1) {
-                let group = &mut entries[range.clone()];
+                let group = &mut spare[range.clone()];
                 if to_value(key) {
                     descend(group, range.start, true, 0);
                 } else if !is_whole(key) {
@@ -101,6 +105,8 @@ impl Sorter {
                     descend(group, range.start, level.in_value, depth);
                 }
             }
+            // All the entries can as well stay where they are now.
+            if entries.len() == self.len { self.first = self.len - self.first } else { entries.copy_from_slice(spare) }
             return;
         }
 

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 
-use super::datum::decode_all;
+use super::datum::{Packed, decode_all, packed_together, with_encoding};
 use super::{Datum, Key, Row};
 use crate::keys::encode;
-use crate::span::{Span, with_room};
+use crate::span::Span;
 
 macro_rules! tuples {
     ($(($first:ident $(, $item:ident $index:tt)*))*) => {$(
@@ -32,6 +32,13 @@ macro_rules! tuples {
                 $first::encode(value.0, out)?;
                 $($item::encode(value.$index, out)?;)*
                 Ok(())
+            }
+
+            #[inline(always)]
+            fn pack(value: Self::Ref<'_>) -> Option<Packed> {
+                let packed = $first::pack(value.0)?;
+                $(let packed = packed_together(packed, $item::pack(value.$index)?)?;)*
+                Some(packed)
             }
 
             #[inline(always)]
@@ -108,6 +115,11 @@ impl<T: Datum> Datum for Vec<T> {
     }
 
     #[inline(always)]
+    fn pack(items: &[T]) -> Option<Packed> {
+        items.is_empty().then_some((0, 1))
+    }
+
+    #[inline(always)]
     fn decode(bytes: &mut &[u8]) -> Option<Self> {
         let mut items = Vec::new();
         items.decode_into(bytes).map(|()| items)
@@ -138,9 +150,7 @@ impl<T: Datum> Datum for Vec<T> {
         if let Some(bytes) = T::as_byte_slice(items) {
             return then(Span::within(input, bytes));
         }
-        scratch.clear();
-        Self::encode(items, scratch)?;
-        then(with_room(scratch))
+        with_encoding::<Self, R>(items, scratch, then)
     }
 
     fn read(bytes: Span) -> Option<Self> {
@@ -178,6 +188,12 @@ impl<T: Datum> Datum for Option<T> {
         value.map_or(Ok(()), |value| T::encode(value, out))
     }
 
+    #[inline(always)]
+    fn pack(value: Self::Ref<'_>) -> Option<Packed> {
+        value.map_or(Some((0, 1)), |value| packed_together((1, 1), T::pack(value)?))
+    }
+
+    #[inline(always)]
     fn decode(bytes: &mut &[u8]) -> Option<Self> {
         if *bytes.split_off_first()? == 0 { Some(None) } else { T::decode(bytes).map(Some) }
     }
@@ -206,6 +222,11 @@ impl<T: Key> Datum for Reverse<T> {
         T::encode(value.0, out)?;
         encode::reverse(&mut out[start..]);
         Ok(())
+    }
+
+    #[inline(always)]
+    fn pack(value: Self::Ref<'_>) -> Option<Packed> {
+        T::pack(value.0).map(|(packed, len)| (Span::new(&(!packed).to_le_bytes(), len).head(), len))
     }
 
     fn decode(bytes: &mut &[u8]) -> Option<Self> {

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::Row;
 use crate::keys::encode;
-use crate::span::{Span, with_room};
+use crate::span::{CHUNK, HEAD, Span, with_room};
 
 /// A type that a job can shuffle or store: numbers, `bool`, `char`, `String`, `()`, your own
 /// [`Value`]s, and tuples, `Vec`s, `Option`s and `Reverse`s of these.
@@ -41,6 +41,13 @@ pub trait Datum: Sized + 'static {
     #[doc(hidden)]
     fn encode(value: Self::Ref<'_>, out: &mut Vec<u8>) -> Result<()>;
 
+    /// What `encode` would append, if that can be made in registers.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn pack(_value: Self::Ref<'_>) -> Option<Packed> {
+        None
+    }
+
     #[doc(hidden)]
     fn decode(bytes: &mut &[u8]) -> Option<Self>;
 
@@ -61,9 +68,7 @@ pub trait Datum: Sized + 'static {
         scratch: &mut Vec<u8>,
         then: impl FnOnce(Span) -> Result<R>,
     ) -> Result<R> {
-        scratch.clear();
-        Self::encode(value, scratch)?;
-        then(with_room(scratch))
+        with_encoding::<Self, R>(value, scratch, then)
     }
 
     /// Undoes `with_bytes`.
@@ -104,11 +109,41 @@ pub trait Datum: Sized + 'static {
     }
 }
 
+/// An encoding in the low bytes of a little-endian number, whose other bytes are zero, and its length.
+pub(super) type Packed = (u128, usize);
+
+/// One encoding after another, if they fit.
+#[inline(always)]
+pub(super) fn packed_together((first, len): Packed, (second, more): Packed) -> Option<Packed> {
+    (len + more <= HEAD).then(|| (first | second.unbounded_shl(8 * len as u32), len + more))
+}
+
+/// Calls `then` with what `encode` makes of a value.
+#[inline(always)]
+pub(super) fn with_encoding<T: Datum, R>(
+    value: T::Ref<'_>,
+    scratch: &mut Vec<u8>,
+    then: impl FnOnce(Span) -> Result<R>,
+) -> Result<R> {
+    let mut room = [0; CHUNK];
+    then(match T::pack(value) {
+        Some((packed, len)) => {
+            room[..HEAD].copy_from_slice(&packed.to_le_bytes());
+            Span::new(&room, len)
+        }
+        None => {
+            scratch.clear();
+            T::encode(value, scratch)?;
+            with_room(scratch)
+        }
+    })
+}
+
 /// Runs a decoder that must take exactly `bytes`. It sees a little beyond them, which lets it load
 /// whole words.
 #[inline(always)]
 pub(super) fn decode_all<T>(bytes: Span, decode: impl FnOnce(&mut &[u8]) -> Option<T>) -> Option<T> {
-    let mut rest = &bytes.room()[..bytes.room().len().min(bytes.len() + 16)];
+    let mut rest = &bytes.room()[..bytes.room().len().min(bytes.len() + HEAD)];
     let beyond = rest.len() - bytes.len();
     decode(&mut rest).filter(|_| rest.len() == beyond)
 }
@@ -295,6 +330,26 @@ mod tests {
         assert_ascending(&[(vec![0u8], true), (vec![0, 0], false), (vec![255], false)]);
         assert_ascending(&[None, Some('a'), Some('é')]);
         assert_ascending(&[1000, 65, 64, 63, 0].map(|len| vec![Reverse("x".repeat(len)); 3]));
+    }
+
+    #[test]
+    fn a_packed_value_is_its_encoding() {
+        fn check<T: Datum>(value: T) {
+            let mut encoded = Vec::new();
+            T::encode(value.lend(), &mut encoded).unwrap();
+            assert_eq!(stored(&value), encoded);
+        }
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let mut number = || random.i64(..) >> random.u32(..64);
+            let (a, b, c) = (number(), number(), number());
+            check((a, b as u64 >> 1, c as i8));
+            check((Reverse(a), (b % 2 == 0).then_some(c), ()));
+            check((a as f64, vec![b; c as usize % 2], Vec::<u8>::new()));
+            check((Reverse(((), Some(a as i16), b < 0)), Reverse(c as u32)));
+            check((i128::from(a), ()));
+            check(((), Reverse(a as u128)));
+        }
     }
 
     #[test]

@@ -2,12 +2,10 @@
 
 use anyhow::Result;
 
+use super::datum::Packed;
 use super::{Datum, Key};
 use crate::keys::encode::ordered_bits;
-use crate::span::{CHUNK, Span};
-
-/// An encoded number in the low bytes of a little-endian word, and its length.
-type Packed = (u128, usize);
+use crate::span::{Span, append_head};
 
 #[inline(always)]
 fn significant_bytes(value: u64) -> u32 {
@@ -86,10 +84,13 @@ macro_rules! numbers {
             #[inline(always)]
             fn encode(value: Self, out: &mut Vec<u8>) -> Result<()> {
                 let (packed, len): Packed = $pack(value);
-                let end = out.len() + len;
-                out.extend_from_slice(&packed.to_le_bytes());
-                out.truncate(end);
+                append_head(packed, len, out);
                 Ok(())
+            }
+
+            #[inline(always)]
+            fn pack(value: Self) -> Option<Packed> {
+                Some($pack(value))
             }
 
             #[inline(always)]
@@ -97,14 +98,6 @@ macro_rules! numbers {
                 let (value, len) = $unpack(Span::from(*bytes).head())?;
                 *bytes = bytes.get(len..)?;
                 $narrow(value)
-            }
-
-            #[inline(always)]
-            fn with_bytes<R>(value: Self, _: &[u8], _: &mut Vec<u8>, then: impl FnOnce(Span) -> Result<R>) -> Result<R> {
-                let (packed, len): Packed = $pack(value);
-                let mut room = [0; CHUNK];
-                room[..16].copy_from_slice(&packed.to_le_bytes());
-                then(Span::new(&room, len))
             }
 
             #[inline(always)]
