@@ -1,5 +1,6 @@
 //! A user's command as a filter: bytes in, bytes out, reports on stderr, and a verdict on its end.
 
+mod pace;
 mod pipes;
 mod reporter;
 mod shell;

@@ -14,6 +14,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
+use super::pace::Pace;
 use super::reporter::Reporter;
 use super::shell::{self, Judge};
 use super::{Command, Emit, Filter};
@@ -21,15 +22,12 @@ use crate::fault;
 use crate::task::Attempt;
 
 const FIRST_BUFFER: usize = 16 << 10;
+/// What a new pipe holds.
+const SMALL_PIPE: usize = 64 << 10;
 /// Larger pipes mean fewer switches between processes, but spend a budget that all of a user's share.
 const LARGE_PIPE: usize = 256 << 10;
 /// How often a command whose pipes stay open is checked for having exited.
 const CHECK_PERIOD: Duration = Duration::from_millis(50);
-/// After this many small reads in a row, output is left to gather for [`GATHER`]. Waking for each line
-/// of a command that does not buffer would cost as much as the command itself.
-const TRICKLE: u32 = 16;
-const SMALL_READ: usize = 2 << 10;
-const GATHER: Duration = Duration::from_millis(1);
 /// How long processes that a command left holding its output may be idle before they count as leaks.
 const LEAK_GRACE: Duration = Duration::from_secs(2);
 
@@ -44,7 +42,9 @@ pub(super) struct Running<'a> {
     draining: Option<File>,
     unread: usize,
     buffer: Vec<u8>,
-    small_reads: u32,
+    /// What the input and output pipes hold.
+    pipe_len: usize,
+    pace: Pace,
     reporter: Reporter,
     last_check: Instant,
     exited: Option<Exited>,
@@ -75,7 +75,8 @@ impl<'a> Running<'a> {
             draining: None,
             unread: 0,
             buffer: vec![0; FIRST_BUFFER],
-            small_reads: 0,
+            pipe_len: SMALL_PIPE,
+            pace: Pace::default(),
             reporter: Reporter::default(),
             last_check: Instant::now(),
             exited: None,
@@ -86,39 +87,36 @@ impl<'a> Running<'a> {
     fn enlarge(&mut self) {
         if self.buffer.len() < LARGE_PIPE {
             self.buffer = vec![0; LARGE_PIPE];
-            for pipe in [&self.stdin, &self.stdout].into_iter().flatten() {
-                let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(LARGE_PIPE as i32));
+            let resize = |pipe| fcntl(pipe, FcntlArg::F_SETPIPE_SZ(LARGE_PIPE as i32)).is_ok();
+            if [&self.stdin, &self.stdout].into_iter().flatten().all(resize) {
+                self.pipe_len = LARGE_PIPE;
             }
         }
     }
 
     /// Waits until a pipe is ready or a check is due, and takes what the command has written.
     fn pump(&mut self, emit: Emit) -> Result<()> {
-        if self.small_reads >= TRICKLE {
-            // The end of the output, or room for more input, still ends this wait at once.
-            self.wait(PollFlags::empty(), GATHER)?;
+        let (start, nap) = (Instant::now(), self.pace.nap(self.pipe_len));
+        if !nap.is_zero() {
+            // A pipe that closes still ends this wait at once.
+            self.wait(PollFlags::empty(), nap)?;
         }
-        let [output, errors] = self.wait(PollFlags::POLLIN, CHECK_PERIOD)?;
-        let mut len = 0;
+        let [output, errors] = self.wait(PollFlags::POLLIN | PollFlags::POLLOUT, CHECK_PERIOD)?;
+        self.pace.note_wait(start.elapsed());
         if errors {
-            len += self.read_errors()?;
+            let len = self.read_errors()?;
+            self.pace.note_bytes(len * (self.pipe_len / SMALL_PIPE));
         }
         if output {
-            len += self.read_output(emit)?;
-        }
-        match len {
-            1..SMALL_READ => self.small_reads = self.small_reads.saturating_add(1),
-            FIRST_BUFFER.. => self.small_reads = 0,
-            _ => {}
+            self.read_output(emit)?;
         }
         if self.last_check.elapsed() >= CHECK_PERIOD { self.check() } else { Ok(()) }
     }
 
     /// Whether standard output and standard error are ready.
-    fn wait(&self, outputs: PollFlags, longest: Duration) -> Result<[bool; 2]> {
-        let pipes = [(&self.stdout, outputs), (&self.stderr, outputs), (&self.stdin, PollFlags::POLLOUT)];
-        let open = pipes.iter().filter_map(|(pipe, flags)| Some(PollFd::new(pipe.as_ref()?.as_fd(), *flags)));
-        let mut polled: Vec<_> = open.collect();
+    fn wait(&self, events: PollFlags, longest: Duration) -> Result<[bool; 2]> {
+        let open = [&self.stdout, &self.stderr, &self.stdin].into_iter().flatten();
+        let mut polled: Vec<_> = open.map(|pipe| PollFd::new(pipe.as_fd(), events)).collect();
         match poll(&mut polled, PollTimeout::try_from(longest)?) {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(error) => return Err(self.broken(error.into())),
@@ -131,8 +129,9 @@ impl<'a> Running<'a> {
         fault::system(format_args!("talk to the {}", self.judge.command().role), error)
     }
 
-    fn read_output(&mut self, emit: Emit) -> Result<usize> {
+    fn read_output(&mut self, emit: Emit) -> Result<()> {
         let len = read(&mut self.stdout, &mut self.buffer).map_err(|error| self.broken(error))?;
+        self.pace.note_bytes(len);
         if len > 0 {
             self.attempt.tick()?;
             emit(&self.buffer[..len])?;
@@ -143,7 +142,7 @@ impl<'a> Running<'a> {
         if len == self.buffer.len() {
             self.enlarge();
         }
-        Ok(len)
+        Ok(())
     }
 
     fn read_errors(&mut self) -> Result<usize> {
@@ -227,7 +226,7 @@ impl Filter for Running<'_> {
         while !bytes.is_empty()
             && let Some(stdin) = &mut self.stdin
         {
-            match stdin.write(bytes) {
+            match stdin.write(bytes).inspect(|&len| self.pace.note_bytes(len)) {
                 Ok(len) if len == bytes.len() => return self.attempt.tick(),
                 Ok(len) => {
                     bytes = &bytes[len..];
