@@ -64,15 +64,16 @@ pub fn find(span: Span, needle: u8) -> Option<usize> {
     }
 }
 
-/// Calls `visit` with the start and end of each run of bytes that a `terminator` ends.
+/// Calls `visit` with the start and end of each run of bytes that a `terminator` ends. Returns
+/// the length and the number of all those, with their terminators.
 #[inline(always)]
 pub(crate) fn for_each_terminated<E>(
     bytes: &[u8],
     terminator: u8,
     mut visit: impl FnMut(usize, usize) -> Result<(), E>,
-) -> Result<(), E> {
+) -> Result<(usize, u64), E> {
     let mut ends = [0; WINDOW + 8];
-    let mut start = 0;
+    let (mut start, mut count) = (0, 0);
     for (index, window) in bytes.chunks(WINDOW).enumerate() {
         let found = positions(window, terminator, &mut ends);
         for &end in &ends[..found] {
@@ -80,14 +81,19 @@ pub(crate) fn for_each_terminated<E>(
             visit(start, end)?;
             start = end + 1;
         }
+        count += found as u64;
     }
-    Ok(())
+    Ok((start, count))
 }
 
 const WINDOW: usize = 4096;
 
 /// Lists where `needle` is, in a pass of its own so that the loop over records has a steady branch.
 fn positions(window: &[u8], needle: u8, out: &mut [u16; WINDOW + 8]) -> usize {
+    // Between the ends of long records, a plain search is faster.
+    if memchr::memchr(needle, window).is_none() {
+        return 0;
+    }
     let mut found = 0;
     let mut list = |base: usize, mut mask: u64| {
         loop {

@@ -108,7 +108,8 @@ impl Cutter {
     /// The length and the number of the whole records.
     pub fn whole(&mut self, bytes: &[u8]) -> (usize, u64) {
         if let Some(end) = self.only_byte(bytes) {
-            return terminated(bytes, end);
+            let len = memrchr(end, bytes).map_or(0, |at| at + 1);
+            return (len, memchr_iter(end, &bytes[..len]).count() as u64);
         }
         if matches!(self, Self::AnyNewline) && memrchr2(b'\n', b'\r', bytes).is_none() {
             return (0, 0);
@@ -139,28 +140,15 @@ impl Cutter {
         }
     }
 
-    /// Calls `visit` with the start and end of each whole record's content.
+    /// Calls `visit` with the start and end of each whole record's content. Returns what [`Self::whole`] would.
     #[inline(always)]
     pub fn for_each(
         &mut self,
         bytes: &[u8],
         mut visit: impl FnMut(usize, usize) -> Result<()>,
-    ) -> Result<()> {
-        match self.only_byte(bytes) {
-            Some(end) => scan::for_each_terminated(bytes, end, visit),
-            None => self.for_each_cut(bytes, &mut visit).map(drop),
-        }
-    }
-
-    /// As [`Self::for_each`], and returns what [`Self::whole`] would.
-    #[inline(always)]
-    fn for_each_counted(
-        &mut self,
-        bytes: &[u8],
-        mut visit: impl FnMut(usize, usize) -> Result<()>,
     ) -> Result<(usize, u64)> {
         match self.only_byte(bytes) {
-            Some(end) => scan::for_each_terminated(bytes, end, visit).map(|()| terminated(bytes, end)),
+            Some(end) => scan::for_each_terminated(bytes, end, visit),
             None => self.for_each_cut(bytes, &mut visit),
         }
     }
@@ -177,8 +165,4 @@ impl Cutter {
         }
         Ok((len, count))
     }
-}
-
-fn terminated(bytes: &[u8], end: u8) -> (usize, u64) {
-    (memrchr(end, bytes).map_or(0, |at| at + 1), memchr_iter(end, bytes).count() as u64)
 }

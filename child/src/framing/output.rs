@@ -44,7 +44,7 @@ impl Assembler {
         let settled = self.cutter.settled(bytes);
         let (len, whole) = self
             .cutter
-            .for_each_counted(settled, |start, end| visit(Span::new(&bytes[start..], end - start)))?;
+            .for_each(settled, |start, end| visit(Span::new(&bytes[start..], end - start)))?;
         self.partial.extend_from_slice(&bytes[len..]);
         Ok(count + whole)
     }
@@ -57,7 +57,7 @@ impl Assembler {
     fn drain_partial(&mut self, visit: &mut dyn FnMut(Span) -> Result<()>) -> Result<u64> {
         let (bytes, max_record) = (self.cutter.settled(&self.partial), self.max_record);
         let too_long = || fault::too_long("a record in a command's output", max_record);
-        let (len, count) = self.cutter.for_each_counted(bytes, |start, end| {
+        let (len, count) = self.cutter.for_each(bytes, |start, end| {
             if end - start > max_record {
                 Err(too_long())
             } else {

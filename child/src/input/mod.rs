@@ -67,7 +67,8 @@ impl Batch<'_> {
             let has_cr = self.drops_cr && stored[start..end].ends_with(b"\r");
             let offset = if start == 0 && self.follows_mark { 0 } else { self.offset + start as u64 };
             visit(offset, Span::new(&stored[start..], end - start - usize::from(has_cr)))
-        })
+        })?;
+        Ok(())
     }
 }
 

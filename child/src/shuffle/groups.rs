@@ -9,6 +9,7 @@ use super::record::{Order, Record};
 use super::spill_reader::Run;
 use crate::blocks::Blocks;
 use crate::fault;
+use crate::span::{HEAD, Span};
 use crate::task::Attempt;
 
 /// The records that an attempt is to reduce, in order.
@@ -37,7 +38,10 @@ struct Key {
     head: u128,
     /// `None` before the first key.
     len: Option<usize>,
-    tail: Vec<u8>,
+    /// Where its first record starts: in the current block, or once that has ended, in `held`.
+    at: usize,
+    is_held: bool,
+    held: Vec<u8>,
 }
 
 /// A record of the key with the most records so far.
@@ -93,6 +97,9 @@ impl<'a> ReduceInput<'a> {
         self.passed += self.block.len() as u64;
         self.attempt.advance(self.passed)?;
         self.at = 0;
+        if self.key.len > Some(HEAD) && !std::mem::replace(&mut self.key.is_held, true) {
+            std::mem::swap(&mut self.block, &mut self.key.held);
+        }
         // The old block must not be read again, not even by a caller that ignores an error.
         self.blocks.next(&mut self.block).inspect_err(|_| self.block.clear()).inspect(|&more| {
             if !more {
@@ -113,10 +120,7 @@ impl<'a> ReduceInput<'a> {
             }
             let key = Record::read(&self.block[self.at..]).0.key;
             (self.key.head, self.key.len) = (key.head(), Some(key.len()));
-            if key.len() > 16 {
-                self.key.tail.clear();
-                key.skip(16).append_to(&mut self.key.tail);
-            }
+            (self.key.at, self.key.is_held) = (self.at, false);
             self.next_unit += 1;
             if self.next_unit <= self.plain_until || self.is_selected()? {
                 self.groups += 1;
@@ -153,7 +157,7 @@ impl<'a> ReduceInput<'a> {
         let (record, len) = Record::read(&self.block[self.at..]);
         let key = record.key;
         let same_start = (key.head() == self.key.head) & (Some(key.len()) == self.key.len);
-        if !same_start || key.len() > 16 && key[16..] != self.key.tail[..] {
+        if !same_start || key.len() > HEAD && !self.has_tail(key) {
             return Ok(None);
         }
         self.at += len;
@@ -165,6 +169,14 @@ impl<'a> ReduceInput<'a> {
             }
         }
         Ok(Some(record))
+    }
+
+    /// Whether the long key at `at` goes on as the current one does.
+    #[inline]
+    fn has_tail(&self, key: Span) -> bool {
+        let Key { at, is_held, held, .. } = &self.key;
+        let first = if *is_held { &held[*at..] } else { &self.block[*at..] };
+        !is_held && *at == self.at || key[HEAD..] == Record::read(first).0.key[HEAD..]
     }
 
     /// Counts what was handed out, and returns a record of the largest key with that key's count.

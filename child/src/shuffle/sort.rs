@@ -143,12 +143,25 @@ impl Sorter {
 
     /// Appends the next records in order until `out` has `len` bytes; `false` if none were left.
     pub fn next_records(&mut self, buffer: &[u8], out: &mut Vec<u8>, len: usize) -> bool {
+        self.next_with(buffer, out, len, |_, stored, out| stored.append_to(out))
+    }
+
+    /// The same, with `append` making the bytes of a record and its stored form.
+    #[inline(always)]
+    pub fn next_with(
+        &mut self,
+        buffer: &[u8],
+        out: &mut Vec<u8>,
+        len: usize,
+        append: impl Fn(Record, Span, &mut Vec<u8>),
+    ) -> bool {
         const AHEAD: usize = 32;
         let rest = &self.entries()[self.handed_out..];
         let mut taken = 0;
         while let Some(&entry) = rest.get(taken) {
             let stored = &buffer[entry as u32 as usize..];
-            let stored = Span::new(stored, Record::read(stored).1);
+            let (record, stored_len) = Record::read(stored);
+            let stored = Span::new(stored, stored_len);
             if let Some(&ahead) = rest.get(taken + AHEAD) {
                 // Its length is not known yet; this record's is a good guess.
                 let start = ahead as u32 as usize;
@@ -158,7 +171,7 @@ impl Sorter {
                     sys::prefetch(buffer, start + stored.len().min(128));
                 }
             }
-            stored.append_to(out);
+            append(record, stored, out);
             taken += 1;
             if out.len() >= len {
                 break;

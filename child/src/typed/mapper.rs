@@ -172,6 +172,7 @@ impl<S: Source> Feed<S> {
                 };
                 record.map_or(Ok(()), |record| consumer.map(record, buffer))
             },
-        )
+        )?;
+        Ok(())
     }
 }
