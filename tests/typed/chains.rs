@@ -17,6 +17,9 @@ pub fn add_jobs(jobs: Jobs) -> Jobs {
         .with_job(print_lines)
         .with_job(store_every_type)
         .with_job(check_every_type)
+        .with_job(read_changed_type)
+        .with_job(read_renamed_fields)
+        .with_job(store_visit)
         .with_job(between_commands)
 }
 
@@ -85,7 +88,7 @@ fn input_that_is_not_what_the_job_reads_is_named() {
     let (counts, lines) = (sandbox.parts("counts").concat(), sandbox.parts("lines").concat());
     sandbox.write("mixed", [&lines[..], &counts].concat());
     sandbox.write("cut", &lines[..lines.len() - 1]);
-    sandbox.write("later", b"\x15mrexec typed 2 String");
+    sandbox.write("later", b"\x15mrexec typed 3 String");
     for (input, message) in [
         ("counts", "counts/part-00000 holds records of (String, u64), but the job reads String"),
         ("mixed", "holds records of (String, u64)"),
@@ -161,14 +164,51 @@ fn check_every_type() -> impl Job {
     })
 }
 
-/// The stored file must never be made anew: it stands for what users have on their disks.
+/// The stored files must never be made anew: they stand for what users have on their disks.
 #[test]
-fn a_stored_file_of_format_1_is_read_and_is_what_we_write() {
-    let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/typed/format-1/every-type");
+fn stored_files_of_every_format_are_read_and_the_last_is_what_we_write() {
+    let stored =
+        [1, 2].map(|format| format!("{}/tests/typed/format-{format}/every-type", env!("CARGO_MANIFEST_DIR")));
     let sandbox = Sandbox::with_input("\n");
     succeeds(sandbox.job(store_every_type, ()));
-    assert_eq!(sandbox.parts("out"), [fs::read(stored).unwrap()]);
-    assert_eq!(sandbox.result(sandbox.job_without_input(check_every_type, ()).input(stored)), "0\n1\n");
+    assert_eq!(sandbox.parts("out"), [fs::read(&stored[1]).unwrap()]);
+    for file in stored {
+        assert_eq!(sandbox.result(sandbox.job_without_input(check_every_type, ()).input(file)), "0\n1\n");
+    }
+}
+
+/// Reads the output of [`store_visit`] with `seconds` signed.
+fn read_changed_type() -> impl Job {
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Visit {
+        page: String,
+        seconds: Option<i32>,
+    }
+    impl Value for Visit {}
+    records::<Visit>().map(|visit, out| out.write(visit))
+}
+
+fn read_renamed_fields() -> impl Job {
+    #[derive(Clone, Serialize, Deserialize)]
+    struct Visit(String, Option<u32>);
+    impl Value for Visit {
+        const CHECKS_FIELDS: bool = false;
+    }
+    records::<Visit>().map(|visit, out| out.write(visit))
+}
+
+fn store_visit() -> impl Job {
+    lines().typed::<Visit>().map(|page, out| out.write(&Visit { page: page.into(), seconds: Some(300) }))
+}
+
+#[test]
+fn values_are_not_read_as_a_type_whose_fields_have_changed() {
+    let sandbox = Sandbox::with_input("/home\n");
+    succeeds(sandbox.job(store_visit, ()).output("visits"));
+    let changed = sandbox.job_without_input(read_changed_type, ()).input("visits");
+    assert_has(changed.run().map(drop).unwrap_err(), "its fields have changed");
+    let renamed = sandbox.job_without_input(read_renamed_fields, ()).input("visits");
+    assert_eq!(sandbox.result(renamed), "[\"/home\",300]\n");
 }
 
 fn between_commands((before, after): (String, String)) -> impl Job {

@@ -55,11 +55,12 @@ impl<'a, 'c, D: Dialect> Combining<'a, 'c, D> {
                 let run = |emit: Emit| {
                     let mut combiner =
                         job.0.start(Role::Combiner, attempt)?.unwrap_or_else(|| Box::new(Identity));
-                    let mut lines = Vec::new();
-                    while sorter.next_with(buffer, &mut lines, FEED, |record, _, lines| {
-                        job.0.append_line(Role::Combiner, record, lines);
-                    }) {
+                    let (mut records, mut lines) = (Vec::new(), Vec::new());
+                    while sorter.next_records(buffer, &mut records, FEED) {
+                        Record::all(&records)
+                            .for_each(|record| job.0.append_line(Role::Combiner, record, &mut lines));
                         combiner.write(&lines, emit)?;
+                        records.clear();
                         lines.clear();
                     }
                     combiner.finish(emit)

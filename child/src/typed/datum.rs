@@ -5,7 +5,7 @@ use mrexec_shared::Cause;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Row;
+use super::{Row, fingerprint};
 use crate::keys::encode;
 use crate::span::{CHUNK, HEAD, Span, with_room};
 
@@ -164,8 +164,11 @@ pub trait Value: Serialize + DeserializeOwned + Clone + 'static {
     /// `tag` and `untagged`, and for a field that holds a `serde_json::Value`.
     const AS_JSON: bool = false;
 
-    /// The name that typed output records, and that a job which reads it checks. Give the type a new
-    /// one when its fields change, so that older output is refused.
+    /// Whether typed output is refused if it was written when the type had other fields or variants.
+    /// Turn this off to read it after a change that moves nothing, such as a new last variant.
+    const CHECKS_FIELDS: bool = true;
+
+    /// The name that typed output records, and that a job which reads it checks.
     fn name() -> String {
         let paths = std::any::type_name::<Self>().split_inclusive(['<', '(', '[', ' ']);
         paths.map(|path| path.rsplit_once("::").map_or(path, |(_, name)| name)).collect()
@@ -188,7 +191,11 @@ impl<T: Value> Datum for T {
     }
 
     fn type_name() -> String {
-        if T::AS_JSON { format!("Json<{}>", T::name()) } else { T::name() }
+        match (T::AS_JSON, T::CHECKS_FIELDS) {
+            (true, _) => format!("Json<{}>", T::name()),
+            (false, true) => format!("{}#{:08x}", T::name(), fingerprint::of::<T>()),
+            (false, false) => T::name(),
+        }
     }
 
     fn write_text(&self, out: &mut Vec<u8>) -> Result<()> {
@@ -353,18 +360,18 @@ mod tests {
     }
 
     #[test]
-    fn the_stored_form_is_that_of_format_1() {
+    fn the_stored_form_never_changes() {
         #[derive(Clone, Serialize, serde::Deserialize)]
         struct Visit(u16, String);
         impl Value for Visit {}
 
         let value = ("a\0".to_owned(), 258u32, -2i64, vec![Visit(300, "x".into())]);
         assert_eq!(stored(&value), b"a\x01\x01\0\x02\x01\x02\x7e\xfe\x01\xac\x02\x01x\0");
-        assert_eq!(<(String, u32, i64, Vec<Visit>)>::type_name(), "(String, u32, i64, Vec<Visit>)");
+        assert_eq!(<(String, u32, i64, Vec<Visit>)>::type_name(), "(String, u32, i64, Vec<Visit#cdee6de8>)");
 
         #[derive(Clone, Serialize, serde::Deserialize)]
         struct Wrapper<T>(T);
         impl Value for Wrapper<(Visit, Vec<String>)> {}
-        assert_eq!(Wrapper::<(Visit, Vec<String>)>::type_name(), "Wrapper<(Visit, Vec<String>)>");
+        assert_eq!(Wrapper::<(Visit, Vec<String>)>::name(), "Wrapper<(Visit, Vec<String>)>");
     }
 }

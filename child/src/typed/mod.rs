@@ -8,6 +8,7 @@ mod context;
 mod datum;
 mod emitter;
 pub(crate) mod file;
+mod fingerprint;
 mod job;
 mod mapper;
 mod numbers;

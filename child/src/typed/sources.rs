@@ -35,7 +35,7 @@ pub fn files() -> Input<Files> {
 
 /// The typed output of an earlier job, as the borrowed form of `T`.
 pub fn records<T: Datum>() -> Input<Records<T>> {
-    Input::new(Records(None), Framing::Typed, Header::None)
+    Input::new(Records { value: None, type_name: None }, Framing::Typed, Header::None)
 }
 
 /// The rows of CSV files that have a header, as [`CsvRow`]. Blank lines are passed over.
@@ -135,7 +135,10 @@ impl Source for Files {
 
 /// The source of [`records`].
 #[derive(Debug)]
-pub struct Records<T>(Option<T>);
+pub struct Records<T> {
+    value: Option<T>,
+    type_name: Option<String>,
+}
 
 impl<T: Datum> Source for Records<T> {
     type Record<'a> = T::Ref<'a>;
@@ -143,17 +146,14 @@ impl<T: Datum> Source for Records<T> {
     #[inline(always)]
     fn read<'a>(&'a mut self, record: Span<'a>) -> Result<Option<T::Ref<'a>>> {
         match file::value_in(record) {
-            Some(value) => T::read_ref(value, &mut self.0).map(Some).ok_or_else(undecodable::<T>),
+            Some(value) => T::read_ref(value, &mut self.value).map(Some).ok_or_else(undecodable::<T>),
             None => self.read_header(&"a joined part".into(), &record).map(|()| None),
         }
     }
 
     fn read_header(&mut self, path: &ByteString, header: &[u8]) -> Result<()> {
-        if header == file::header::<T>().as_bytes() {
-            return Ok(());
-        }
-        let (stored, wanted) = (file::type_in(header), T::type_name());
-        Err(fault::refused(format_args!("{path} holds records of {stored}, but the job reads {wanted}")))
+        let wanted = self.type_name.get_or_insert_with(T::type_name);
+        file::check_header(header, wanted).map_err(|problem| fault::refused(format_args!("{path} {problem}")))
     }
 
     fn show(record: &[u8]) -> Vec<u8> {
