@@ -6,7 +6,7 @@ use mrexec_shared::task::Phase;
 
 use super::{Dialect, FEED, Identity, LineJob};
 use crate::command::Emit;
-use crate::shuffle::{Buckets, Collector, Order, Record, Sorter};
+use crate::shuffle::{Collector, Record, Tally};
 use crate::task::Attempt;
 
 /// The combiner's lines enter the shuffle like a mapper's, so it may change keys as it likes.
@@ -14,27 +14,17 @@ pub(super) struct Combining<'a, 'c, D> {
     job: &'a LineJob<D>,
     attempt: &'a Attempt<'a>,
     shuffle: &'a mut Collector<'c>,
-    buffer: Buckets,
-    sorter: Sorter,
-    memory: usize,
+    tally: Tally,
 }
 
 impl<'a, 'c, D: Dialect> Combining<'a, 'c, D> {
     pub fn new(job: &'a LineJob<D>, attempt: &'a Attempt<'a>, shuffle: &'a mut Collector<'c>) -> Self {
-        let memory = (attempt.memory() / 8).min(32 << 20);
-        Self {
-            job,
-            attempt,
-            shuffle,
-            buffer: Buckets::new(attempt, 1, memory),
-            sorter: Sorter::new(Order::Keys),
-            memory,
-        }
+        Self { job, attempt, shuffle, tally: Tally::new(attempt) }
     }
 
     #[inline(always)]
     pub fn push(&mut self, record: Record) -> Result<()> {
-        while !self.buffer.push(0, record) {
+        while !self.tally.push(record) {
             self.combine()?;
         }
         Ok(())
@@ -47,29 +37,35 @@ impl<'a, 'c, D: Dialect> Combining<'a, 'c, D> {
 
     #[cold]
     fn combine(&mut self) -> Result<()> {
-        let Self { job, attempt, shuffle, buffer, sorter, memory } = self;
-        let mut dialect = job.0.clone();
-        buffer.drain(|_, buffer, mut chunks| {
-            while !chunks.is_empty() {
-                chunks = sorter.sort_chunks(buffer, chunks, 2 * *memory);
-                let run = |emit: Emit| {
-                    let mut combiner =
-                        job.0.start(Role::Combiner, attempt)?.unwrap_or_else(|| Box::new(Identity));
-                    let (mut records, mut lines) = (Vec::new(), Vec::new());
-                    while sorter.next_records(buffer, &mut records, FEED) {
-                        Record::all(&records)
-                            .for_each(|record| job.0.append_line(Role::Combiner, record, &mut lines));
+        let Self { job, attempt, shuffle, tally } = self;
+        if tally.is_empty() {
+            return Ok(());
+        }
+        let run = |emit: Emit| {
+            let mut combiner = job.0.start(Role::Combiner, attempt)?.unwrap_or_else(|| Box::new(Identity));
+            let mut lines = Vec::new();
+            tally.drain(|record, mut times| {
+                while times > 0 {
+                    let start = lines.len();
+                    job.0.append_line(Role::Combiner, record, &mut lines);
+                    let mut copies = 1;
+                    while 2 * copies <= times && lines.len() < FEED {
+                        lines.extend_from_within(start..);
+                        copies *= 2;
+                    }
+                    times -= copies;
+                    if lines.len() >= FEED {
                         combiner.write(&lines, emit)?;
-                        records.clear();
                         lines.clear();
                     }
-                    combiner.finish(emit)
-                };
-                job.lines(attempt, Role::Combiner, run, |line| {
-                    shuffle.push(dialect.keyed(Role::Combiner, line)?)
-                })?;
-            }
-            Ok(())
-        })
+                }
+                Ok(())
+            })?;
+            combiner.write(&lines, emit)?;
+            combiner.finish(emit)
+        };
+        let mut dialect = job.0.clone();
+        job.lines(attempt, Role::Combiner, run, |line| shuffle.push(dialect.keyed(Role::Combiner, line)?))
+            .map(drop)
     }
 }

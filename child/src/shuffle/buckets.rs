@@ -9,8 +9,11 @@ use super::sort::Sorter;
 use crate::sys::{self, Pages};
 use crate::task::Attempt;
 
-/// A task with less input than this starts on small pages, since it may never fill a huge one.
-const SMALL_START: usize = 256 << 10;
+/// How much of a buffer gets small pages: a task with little input may never fill a huge one.
+pub(super) fn small_start(attempt: &Attempt) -> usize {
+    const LITTLE: usize = 256 << 10;
+    if attempt.expected_bytes() < LITTLE as u64 { LITTLE } else { 0 }
+}
 
 /// Where a partition's next record goes.
 #[derive(Clone, Copy, Default)]
@@ -41,7 +44,7 @@ pub(crate) struct Buckets {
 impl Buckets {
     pub fn new(attempt: &Attempt, partitions: usize, capacity: usize) -> Self {
         Self {
-            small_start: if attempt.expected_bytes() < SMALL_START as u64 { SMALL_START } else { 0 },
+            small_start: small_start(attempt),
             buffer: Pages::default(),
             capacity,
             lent: 0,

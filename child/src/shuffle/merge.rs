@@ -108,8 +108,16 @@ impl Blocks for Merge {
             let cursor = &mut self.cursors[index];
             let stored = &cursor.block[cursor.at..];
             let len = Record::read(stored).1;
-            Span::new(stored, len).append_to(out);
-            cursor.at += len;
+            if len < self.block_len || len < cursor.block.len() {
+                Span::new(stored, len).append_to(out);
+                cursor.at += len;
+            } else if out.is_empty() {
+                // A long record that has a block to itself is not copied.
+                std::mem::swap(out, &mut cursor.block);
+                cursor.at = cursor.block.len();
+            } else {
+                break;
+            }
             // The processor's own prefetcher cannot follow this many streams.
             sys::prefetch(&cursor.block, cursor.at + len.max(64) + 64);
             sys::prefetch(&cursor.block, cursor.at + 2 * len.max(64) + 16);

@@ -19,11 +19,11 @@ mod spill_file;
 mod spill_reader;
 mod spill_writer;
 mod stash;
+mod tally;
 
-pub(crate) use self::buckets::Buckets;
 pub use self::collector::{Collector, Keyed, Route};
 pub use self::groups::ReduceInput;
 pub use self::record::{Order, Record};
-pub(crate) use self::sort::Sorter;
 pub use self::spill_file::verify_spill;
 pub(crate) use self::stash::Stash;
+pub(crate) use self::tally::Tally;

@@ -86,7 +86,8 @@ impl<'a> Record<'a> {
             && let (Some(key), Some(value)) = (self.key.chunk::<HEAD>(), self.value.chunk::<HEAD>())
             && let Some(out) = out.first_chunk_mut::<{ 2 + 2 * HEAD }>()
         {
-            let words: [u64; HEAD / 8] = std::array::from_fn(|at| u64::from_ne_bytes(value.as_chunks().0[at]));
+            let words: [u64; HEAD / 8] =
+                std::array::from_fn(|at| u64::from_ne_bytes(value.as_chunks().0[at]));
             // With all sizes fixed, nothing more needs checking.
             out[..2].copy_from_slice(&[key_len as u8, value_len as u8]);
             out[2..][..HEAD].copy_from_slice(key);

@@ -39,7 +39,8 @@ impl<'a> Repeats<'a> {
 
     #[inline(never)]
     fn count(entries: &[Entry], spare: &mut [Entry], notes: &'a mut [Entry]) -> Option<Self> {
-        let (kind_of, kinds) = notes[..Self::notes_len(entries.len())].split_at_mut(entries.len().div_ceil(8));
+        let (kind_of, kinds) =
+            notes[..Self::notes_len(entries.len())].split_at_mut(entries.len().div_ceil(8));
         let kind_of = &mut bytemuck::cast_slice_mut(kind_of)[..entries.len()];
         let mask = entries.len().next_power_of_two().min(MOST_SLOTS) - 1;
         let table: &mut [u16] = &mut bytemuck::cast_slice_mut(spare)[..=mask];

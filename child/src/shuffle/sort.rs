@@ -52,6 +52,7 @@ impl Sorter {
     }
 
     /// Adds the records in a range of `buffer`, which lies after all that were added before.
+    #[inline]
     pub fn add(&mut self, buffer: &[u8], range: Range<usize>) {
         let (entries, mut count, mut at) = (&mut self.pages[..], self.len, range.start);
         while at < range.end {
@@ -106,7 +107,11 @@ impl Sorter {
                 }
             }
             // All the entries can as well stay where they are now.
-            if entries.len() == self.len { self.first = self.len - self.first } else { entries.copy_from_slice(spare) }
+            if entries.len() == self.len {
+                self.first = self.len - self.first
+            } else {
+                entries.copy_from_slice(spare)
+            }
             return;
         }
 
@@ -141,27 +146,19 @@ impl Sorter {
         common_len(&key(self.entries().first()), &key(self.entries().last()))
     }
 
-    /// Appends the next records in order until `out` has `len` bytes; `false` if none were left.
-    pub fn next_records(&mut self, buffer: &[u8], out: &mut Vec<u8>, len: usize) -> bool {
-        self.next_with(buffer, out, len, |_, stored, out| stored.append_to(out))
+    /// Where each record starts, in order.
+    pub fn starts(&self) -> impl Iterator<Item = usize> {
+        self.entries().iter().map(|&entry| entry as u32 as usize)
     }
 
-    /// The same, with `append` making the bytes of a record and its stored form.
-    #[inline(always)]
-    pub fn next_with(
-        &mut self,
-        buffer: &[u8],
-        out: &mut Vec<u8>,
-        len: usize,
-        append: impl Fn(Record, Span, &mut Vec<u8>),
-    ) -> bool {
+    /// Appends the next records in order until `out` has `len` bytes; `false` if none were left.
+    pub fn next_records(&mut self, buffer: &[u8], out: &mut Vec<u8>, len: usize) -> bool {
         const AHEAD: usize = 32;
         let rest = &self.entries()[self.handed_out..];
         let mut taken = 0;
         while let Some(&entry) = rest.get(taken) {
             let stored = &buffer[entry as u32 as usize..];
-            let (record, stored_len) = Record::read(stored);
-            let stored = Span::new(stored, stored_len);
+            let stored = Span::new(stored, Record::read(stored).1);
             if let Some(&ahead) = rest.get(taken + AHEAD) {
                 // Its length is not known yet; this record's is a good guess.
                 let start = ahead as u32 as usize;
@@ -171,7 +168,7 @@ impl Sorter {
                     sys::prefetch(buffer, start + stored.len().min(128));
                 }
             }
-            append(record, stored, out);
+            stored.append_to(out);
             taken += 1;
             if out.len() >= len {
                 break;

@@ -14,8 +14,8 @@ use super::seal::Seal;
 use super::spill_file::{self, BlockHeader, RunInfo, invalid};
 use super::spill_writer::seal_of;
 use crate::blocks::Blocks;
-use crate::fault;
 use crate::disk::ColdRange;
+use crate::fault;
 use crate::task::Attempt;
 
 /// A file that holds runs.

@@ -13,8 +13,8 @@ use super::seal::Seal;
 use super::sort::Sorter;
 use super::spill_file::{self, BlockHeader, RunInfo};
 use super::spill_reader::{Run, SpillSource};
-use crate::fault;
 use crate::disk::{Appender, WRITE_UNIT};
+use crate::fault;
 use crate::task::Attempt;
 
 pub(crate) struct SpillWriter<'a> {
@@ -138,7 +138,11 @@ impl<'a> SpillWriter<'a> {
         let file = Arc::into_inner(self.file).expect("only a temporary file has readers");
         // A network file system may report a failed write only now.
         nix::unistd::close(file).map_err(|error| fault::writing(&self.path, error.into()))?;
-        Ok(SpillRef { attempt: self.attempt.id(), len: self.written.len(), checksum: crc32fast::hash(&index) })
+        Ok(SpillRef {
+            attempt: self.attempt.id(),
+            len: self.written.len(),
+            checksum: crc32fast::hash(&index),
+        })
     }
 
     /// Makes a run of a temporary file readable.
