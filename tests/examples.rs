@@ -52,6 +52,19 @@ fn max_temperature_finds_each_stations_highest_reading() {
 }
 
 #[test]
+fn page_views_reads_both_kinds_of_table() {
+    let sandbox = sandbox();
+    sandbox.write("csv", "visitor,page\na,/\nb,\"/x,y\"\nc,/\n");
+    sandbox.write("jsonl", "{\"page\":\"/\"}\n{\"at\":1,\"page\":\"/x,y\"}\n{\"page\":\"\\/\"}\n");
+    for format in ["csv", "jsonl"] {
+        assert_eq!(
+            run(&sandbox, &format!("page_views {format} {format} -")).succeeds().stdout,
+            "/\t2\n/x,y\t1\n"
+        );
+    }
+}
+
+#[test]
 fn sessions_end_after_half_an_hour() {
     let sandbox = sandbox();
     sandbox.write("in", "a\t3601\t/\nb\t5\t/\na\t0\t/x\na\t1800\t/\na\t10000\t/\n");

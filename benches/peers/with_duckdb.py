@@ -33,6 +33,8 @@ QUERIES = {
     "sort-fields": f"FROM {CLICKS} ORDER BY visitor, at_second DESC",
     "sort-csv": "FROM read_csv('in', header=true, delim=',', all_varchar=true) ORDER BY visitor",
     "sort-jsonl": f"FROM {LINES} ORDER BY line ->> 'visitor'",
+    "views-csv": "SELECT page, count(*) FROM read_csv('in', header=true, delim=',', all_varchar=true) GROUP BY page",
+    "views-jsonl": "SELECT page, count(*) FROM read_ndjson('in', columns={page: 'STRING'}) GROUP BY page",
     "join": f"FROM {VISITORS} v JOIN {CLICKS} c USING (visitor)",
     "pagerank": "SELECT page, rank FROM ranks ORDER BY rank DESC",
     "sort-1000-parts": f"SELECT line, hash(line) % 1000 AS part FROM {LINES} ORDER BY part, line",

@@ -44,6 +44,8 @@ QUERIES: dict[str, Callable[[], pl.LazyFrame]] = {
     "sort-fields": lambda: clicks().sort("visitor", "at_second", descending=[False, True]),
     "sort-csv": lambda: pl.scan_csv("in", infer_schema=False).sort("visitor"),
     "sort-jsonl": lambda: lines().sort(pl.col("line").str.json_path_match("$.visitor")),
+    "views-csv": lambda: pl.scan_csv("in", infer_schema=False).group_by("page").len(),
+    "views-jsonl": lambda: pl.scan_ndjson("in", schema={"page": pl.String}).group_by("page").len(),
     "join": lambda: table("visitors", visitor=pl.String, country=pl.String).join(clicks(), on="visitor"),
     "sort-1000-parts": lambda: lines().sort("line").with_columns(part=pl.col("line").hash() % 1000),
 }
@@ -65,7 +67,7 @@ def main(query: str) -> None:
         for number, part in enumerate(rows.collect().partition_by("part", include_key=False)):
             write(part.lazy(), number)
     else:
-        write(rows, csv=query.endswith("-csv"))
+        write(rows, csv=query == "sort-csv")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from .shell import Shell
 BENCHES = Path(__file__).resolve().parent.parent
 REPOSITORY = BENCHES.parent
 KEPT = REPOSITORY / "target" / "bench"
-EXAMPLES = ("wordcount", "max_temperature", "sessions", "join", "pagerank")
+EXAMPLES = ("wordcount", "max_temperature", "sessions", "join", "page_views", "pagerank")
 OTHER_TARGETS = [*(f"--example={name}" for name in EXAMPLES), "--bench=inflate", "--bench=scheduler"]
 ENGINES = ("duckdb", "polars")
 

@@ -2,6 +2,7 @@
 
 from ..model import SAME_LINES, AtMost, Input, Row
 from .common import CLICKS, LONG_LINES, SMALL_FILES, TEXT, VISITORS, WEATHER, duckdb, engines, sized
+from .submit import CSV, JSONL
 
 LINKS = Input(
     "links",
@@ -22,6 +23,8 @@ ROWS = sized(
     Row("library-1000-reducers", {"in": CLICKS}, "sessions in out --reducers 1000", engines("sessions"), SAME_LINES),
     Row("library-small-files", {"in": SMALL_FILES}, "wordcount in out", engines("wordcount"), SAME_LINES),
     Row("library-megabyte-records", {"in": LONG_LINES}, "wordcount in out", engines("wordcount"), SAME_LINES),
+    Row("library-csv", {"in": CSV}, "page_views csv in out", engines("views-csv"), SAME_LINES),
+    Row("library-jsonl", {"in": JSONL}, "page_views jsonl in out", engines("views-jsonl"), SAME_LINES),
     Row("library-join", {"in": CLICKS, "visitors": VISITORS}, "join visitors in out", engines("join"), SAME_LINES),
     Row("library-chain", {"in": LINKS}, "pagerank in out --rounds 10", duckdb("pagerank"), TOP_RANKS, share=0.5),
     Row(
