@@ -7,6 +7,8 @@ use std::path::Path;
 use bytesize::ByteSize;
 use mrexec_shared::{ByteString, Cause};
 
+use crate::task::LARGEST_MAX_RECORD;
+
 pub(crate) fn system(action: impl Display, error: impl Display) -> anyhow::Error {
     Cause::System(format!("cannot {action}: {error}")).into()
 }
@@ -24,8 +26,9 @@ pub(crate) fn refused(message: impl Display) -> anyhow::Error {
 
 #[cold]
 pub(crate) fn too_long(record: impl Display, limit: usize) -> anyhow::Error {
-    let limit = ByteSize(limit as u64);
-    refused(format_args!("{record} is longer than {limit}, the limit that --max-record and --memory set"))
+    let set_by =
+        if limit < LARGEST_MAX_RECORD { "that --max-record and --memory set" } else { "of any record" };
+    refused(format_args!("{record} is longer than {}, the limit {set_by}", ByteSize(limit as u64)))
 }
 
 /// Whether an error says something about this process rather than about the file it was opening.

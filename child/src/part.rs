@@ -12,8 +12,8 @@ use nix::fcntl::{FallocateFlags, fallocate};
 
 use crate::codec::Encoder;
 use crate::command::Emit;
-use crate::framing::RecordCounter;
 use crate::disk::{self, Appender, WRITE_UNIT};
+use crate::framing::RecordCounter;
 use crate::task::Attempt;
 use crate::{fault, sys};
 
@@ -67,7 +67,14 @@ impl<'a> Part<'a> {
         let stored = is_kept.then(|| {
             let number = attempt.next_file_number();
             let path = job.paths.attempt_output(attempt.id(), number);
-            Stored { number, path, file: None, checksum: crc32fast::Hasher::new(), appender: Appender::new(memory), written_back: 0 }
+            Stored {
+                number,
+                path,
+                file: None,
+                checksum: crc32fast::Hasher::new(),
+                appender: Appender::new(memory),
+                written_back: 0,
+            }
         });
         let encoder = codec.map(|codec| Encoder::new(codec, attempt.threads(), attempt.memory()));
         Ok(Self { attempt, buffer: Vec::new(), encoder, stored, name, has_data: false })
@@ -173,7 +180,8 @@ impl Stored {
             if let Some(stale) = self.written_back.checked_sub(CACHED) {
                 disk::drop_cached(file, stale..stale + dirty);
                 // Space set aside in one call saves the file system its bookkeeping for each block.
-                let _ = fallocate(&*file, FallocateFlags::FALLOC_FL_KEEP_SIZE, len as _, WRITE_BACK_UNIT as _);
+                let _ =
+                    fallocate(&*file, FallocateFlags::FALLOC_FL_KEEP_SIZE, len as _, WRITE_BACK_UNIT as _);
             }
             self.written_back = len;
         }

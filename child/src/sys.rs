@@ -127,14 +127,9 @@ pub(crate) fn is_mostly_uncached(file: &File, range: Range<u64>) -> bool {
     const SYS_CACHESTAT: libc::c_long = 451;
     let (asked, mut pages) = ([range.start, range.end - range.start], [0u64; 5]);
     // SAFETY: the kernel reads two words through the first pointer, and writes five through the second.
-    let status = unsafe { libc::syscall(SYS_CACHESTAT, file.as_raw_fd(), &raw const asked, &raw mut pages, 0) };
+    let status =
+        unsafe { libc::syscall(SYS_CACHESTAT, file.as_raw_fd(), &raw const asked, &raw mut pages, 0) };
     status == 0 && pages[0] * (rustix::param::page_size() as u64) < asked[1] / 2
-}
-
-/// Makes a write to a command that has stopped reading fail instead of killing this process.
-pub(crate) fn ignore_sigpipe() {
-    // SAFETY: ignoring a signal installs no handler.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
 }
 
 /// Sets the variables of a task's own process, before any of the job's code has run.

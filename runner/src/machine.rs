@@ -6,8 +6,9 @@ use std::{env, fs, thread};
 
 use mrexec_shared::heartbeat::Machine;
 use nix::sys::resource::{Resource, getrlimit};
-use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 use nix::unistd::{AccessFlags, access, gethostname};
+
+use crate::history::store::Medium;
 
 /// The engine's buffers get one part in this many, and the user's code and the page cache the rest.
 pub const BUFFER_SHARE: u64 = 4;
@@ -126,12 +127,33 @@ fn limited_groups(membership: &str, mount: &Path, physical: u64) -> Vec<MemoryGr
     groups
 }
 
-/// A folder for temporary files on this machine: the first usual one that is not kept in memory.
+fn usual_temp_folders() -> impl Iterator<Item = PathBuf> {
+    [env::temp_dir(), "/var/tmp".into(), "/tmp".into()]
+        .into_iter()
+        .filter(|folder| folder.is_absolute() && is_writable(folder))
+}
+
+fn is_writable(folder: &Path) -> bool {
+    access(folder, AccessFlags::W_OK | AccessFlags::X_OK).is_ok()
+}
+
+/// Whether files can be made here, and are then neither in memory nor on the network.
+pub fn is_local_disk(folder: &Path) -> bool {
+    Medium::of(folder) == Some(Medium::Disk) && is_writable(folder)
+}
+
+/// The first usual folder for temporary files that is on a local disk.
+pub fn temp_folder_on_disk() -> Option<PathBuf> {
+    usual_temp_folders().find(|folder| is_local_disk(folder))
+}
+
+/// The best folder for temporary files, also on a machine without a disk.
 pub fn temp_folder() -> PathBuf {
-    let usual = [env::temp_dir(), "/tmp".into(), "/var/tmp".into()];
-    let writable = || usual.iter().filter(|dir| dir.is_absolute() && access(*dir, AccessFlags::W_OK).is_ok());
-    let on_disk = writable().find(|dir| statfs(*dir).is_ok_and(|fs| fs.filesystem_type() != TMPFS_MAGIC));
-    on_disk.or_else(|| writable().next()).unwrap_or(&usual[0]).clone()
+    let on_network = || usual_temp_folders().find(|folder| Medium::of(folder) == Some(Medium::Network));
+    temp_folder_on_disk()
+        .or_else(on_network)
+        .or_else(|| usual_temp_folders().next())
+        .unwrap_or_else(env::temp_dir)
 }
 
 #[cfg(test)]

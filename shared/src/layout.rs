@@ -48,6 +48,12 @@ impl JobPaths {
         self.scratch.as_path().join(format!("spills.{generation}"))
     }
 
+    /// The decoded copy of a compressed input. It is never synced, so a resume removes it, as it does
+    /// all whose name starts with `tmp.`.
+    pub fn decoded_copy(&self, identity: u128) -> PathBuf {
+        self.scratch.as_path().join(format!("tmp.decoded-{identity:032x}"))
+    }
+
     /// Where an attempt writes the output file with this `OutputFile::number`.
     pub fn attempt_output(&self, attempt: AttemptId, number: u32) -> PathBuf {
         self.staging.as_path().join(format!("{attempt}.{number}"))

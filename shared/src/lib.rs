@@ -18,6 +18,7 @@ pub mod keys;
 pub mod layout;
 pub mod settings;
 pub mod spec;
+pub mod sys;
 pub mod task;
 pub mod wire;
 

@@ -1,6 +1,8 @@
 //! What an attempt is asked to do, and what it says over the umbilical.
 
+use std::fs::Metadata;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +50,13 @@ pub struct InputFile {
     pub len: u64,
     /// Its modification time, in nanoseconds since 1970.
     pub modified: i64,
+}
+
+impl InputFile {
+    /// A file's time in the form of [`Self::modified`].
+    pub fn time_of(file: &Metadata) -> i64 {
+        file.mtime().saturating_mul(1_000_000_000).saturating_add(file.mtime_nsec())
+    }
 }
 
 /// The records of a file that start within a range of bytes.

@@ -145,7 +145,9 @@ fn notify_runs_whatever_the_outcome() {
     sandbox.run(&format!("submit -i in -o out {notify}")).succeeds().says("--notify command failed");
     sandbox.run(&format!("submit -i in -o bad --mapper false {notify}")).exits(1);
     sandbox.run(&format!("submit -i in -o out {notify}")).exits(2);
-    assert_eq!(sandbox.read("told"), "succeeded 0 out\nfailed 1 bad\nrefused 2 \n");
+    sandbox.run(&format!("submit --input-list missing -o new {notify}")).exits(2);
+    sandbox.run(&format!("streaming -input in {notify}")).exits(2);
+    assert_eq!(sandbox.read("told"), format!("succeeded 0 out\nfailed 1 bad\n{}", "refused 2 \n".repeat(3)));
 }
 
 #[test]

@@ -58,6 +58,7 @@ fn a_mapper_reads_the_inputs_record_end_and_writes_lines_unless_told_otherwise()
     assert_eq!(result(&sandbox, r#"--delimiter '\0' --mapper "tr '\\n\\0' '+\\n'""#), "a\nb+b\n");
     assert_eq!(result(&sandbox, r"--delimiter '\0' --shuffle-delimiter '\0' --mapper cat"), "a\0b\nb\0");
     submit(&sandbox, r"--delimiter '\0' --mapper cat").exits(1).says("--shuffle-delimiter");
+    submit(&sandbox, r"--shuffle-delimiter '\0' --combiner cat").exits(2).says("as the input does");
 }
 
 #[test]
@@ -66,6 +67,22 @@ fn each_task_gets_so_many_lines() {
     for form in saved_forms(text) {
         let options = "--lines-per-task 3 --reducers 0 --mapper 'paste -s -d ,'";
         assert_eq!(result(&with_input(form), options), "1,2,3\n4,5,6\n7\n");
+    }
+}
+
+#[test]
+fn the_tasks_of_a_large_encoded_file_share_one_decoded_copy() {
+    let text: String = (0..100_000).map(|number| format!("{number:09}\n")).collect();
+    let firsts: String = (0..10).map(|task| format!("{:09}\t10000\n", task * 10_000)).collect();
+    let options = "--lines-per-task 10000 --reducers 0 --scratch scratch --mapper ./first";
+    for form in [crate::random::gzip(text.as_bytes()), saved_forms(&text).swap_remove(4)] {
+        let sandbox = with_input(form);
+        let first = r#"awk 'NR == 1 { first = $1 } END { print first "\t" NR }'"#;
+        sandbox.script("first", &format!("ls scratch/* | grep decoded >> seen; {first}"));
+        assert_eq!(result(&sandbox, options), firsts);
+        let seen = sandbox.read("seen");
+        assert_eq!(seen.lines().collect::<std::collections::HashSet<_>>().len(), 2, "{seen}");
+        assert_eq!(result(&sandbox, "--lines-per-task 7777 --reducers 0"), text);
     }
 }
 

@@ -8,13 +8,15 @@ use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use mrexec_shared::sys::{cpu_ticks, pids_in, read_proc, stat_fields};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use nix::unistd::Pid;
 
-use super::pace::Pace;
+use super::pace::{Pace, Pipe};
 use super::reporter::Reporter;
 use super::shell::{self, Judge};
 use super::{Command, Emit, Filter};
@@ -22,8 +24,6 @@ use crate::fault;
 use crate::task::Attempt;
 
 const FIRST_BUFFER: usize = 16 << 10;
-/// What a new pipe holds.
-const SMALL_PIPE: usize = 64 << 10;
 /// Larger pipes mean fewer switches between processes, but spend a budget that all of a user's share.
 const LARGE_PIPE: usize = 256 << 10;
 /// How often a command whose pipes stay open is checked for having exited.
@@ -42,8 +42,6 @@ pub(super) struct Running<'a> {
     draining: Option<File>,
     unread: usize,
     buffer: Vec<u8>,
-    /// What the input and output pipes hold.
-    pipe_len: usize,
     pace: Pace,
     reporter: Reporter,
     last_check: Instant,
@@ -75,7 +73,6 @@ impl<'a> Running<'a> {
             draining: None,
             unread: 0,
             buffer: vec![0; FIRST_BUFFER],
-            pipe_len: SMALL_PIPE,
             pace: Pace::default(),
             reporter: Reporter::default(),
             last_check: Instant::now(),
@@ -87,16 +84,16 @@ impl<'a> Running<'a> {
     fn enlarge(&mut self) {
         if self.buffer.len() < LARGE_PIPE {
             self.buffer = vec![0; LARGE_PIPE];
-            let resize = |pipe| fcntl(pipe, FcntlArg::F_SETPIPE_SZ(LARGE_PIPE as i32)).is_ok();
-            if [&self.stdin, &self.stdout].into_iter().flatten().all(resize) {
-                self.pipe_len = LARGE_PIPE;
+            for pipe in [&self.stdin, &self.stdout].into_iter().flatten() {
+                let _ = fcntl(pipe, FcntlArg::F_SETPIPE_SZ(LARGE_PIPE as i32));
             }
         }
     }
 
     /// Waits until a pipe is ready or a check is due, and takes what the command has written.
     fn pump(&mut self, emit: Emit) -> Result<()> {
-        let (start, nap) = (Instant::now(), self.pace.nap(self.pipe_len));
+        let (start, nap) =
+            (Instant::now(), self.pace.nap(|| [&self.stdin, &self.stdout, &self.stderr].map(capacity)));
         if !nap.is_zero() {
             // A pipe that closes still ends this wait at once.
             self.wait(PollFlags::empty(), nap)?;
@@ -105,7 +102,7 @@ impl<'a> Running<'a> {
         self.pace.note_wait(start.elapsed());
         if errors {
             let len = self.read_errors()?;
-            self.pace.note_bytes(len * (self.pipe_len / SMALL_PIPE));
+            self.pace.note_bytes(Pipe::Errors, len);
         }
         if output {
             self.read_output(emit)?;
@@ -131,7 +128,7 @@ impl<'a> Running<'a> {
 
     fn read_output(&mut self, emit: Emit) -> Result<()> {
         let len = read(&mut self.stdout, &mut self.buffer).map_err(|error| self.broken(error))?;
-        self.pace.note_bytes(len);
+        self.pace.note_bytes(Pipe::Output, len);
         if len > 0 {
             self.attempt.tick()?;
             emit(&self.buffer[..len])?;
@@ -226,7 +223,7 @@ impl Filter for Running<'_> {
         while !bytes.is_empty()
             && let Some(stdin) = &mut self.stdin
         {
-            match stdin.write(bytes).inspect(|&len| self.pace.note_bytes(len)) {
+            match stdin.write(bytes).inspect(|&len| self.pace.note_bytes(Pipe::Input, len)) {
                 Ok(len) if len == bytes.len() => return self.attempt.tick(),
                 Ok(len) => {
                     bytes = &bytes[len..];
@@ -271,6 +268,11 @@ impl Drop for Running<'_> {
     }
 }
 
+/// Once a user's pipes have spent their budget, new ones hold only a few pages.
+fn capacity(pipe: &Option<File>) -> usize {
+    pipe.as_ref().and_then(|pipe| fcntl(pipe, FcntlArg::F_GETPIPE_SZ).ok()).unwrap_or(0) as usize
+}
+
 fn unread_bytes(pipe: &File) -> usize {
     rustix::io::ioctl_fionread(pipe).unwrap_or(0) as usize
 }
@@ -289,13 +291,8 @@ fn read(pipe: &mut Option<File>, buffer: &mut [u8]) -> io::Result<usize> {
 
 /// The CPU time of the other processes in this one's session, which are all the attempt's.
 fn session_cpu_ticks() -> u64 {
-    let own = std::process::id().to_string();
-    let processes = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    let ticks = processes.filter(|entry| entry.file_name() != *own).filter_map(|entry| {
-        let stat = std::fs::read_to_string(entry.path().join("stat")).ok()?;
-        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        let (session, user, system) = (fields.get(3)?, fields.get(11)?, fields.get(12)?);
-        (*session == own).then_some(user.parse::<u64>().ok()? + system.parse::<u64>().ok()?)
-    });
-    ticks.sum()
+    let own = Pid::this();
+    let stats = pids_in("/proc").filter(|&pid| pid != own).map(|pid| read_proc(format!("/proc/{pid}/stat")));
+    let session = own.to_string();
+    stats.filter(|stat| stat_fields(stat).nth(3) == Some(&session)).map(|stat| cpu_ticks(&stat)).sum()
 }

@@ -5,15 +5,13 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use nix::time::ClockId;
+use mrexec_shared::sys::thread_cpu_time;
 
 use super::direct::Direct;
 use super::{STRETCH, WRITE_UNIT};
 
 /// Several times the CPU time that copying a stretch into the cache should take.
 const SLOW: Duration = Duration::from_micros(2500);
-/// What the disk may lose against the cache before it is given up, so that one hiccup is forgiven.
-const PATIENCE: Duration = Duration::from_millis(40);
 const MOST_BUFFERS: usize = 4;
 
 pub(crate) struct Appender {
@@ -49,14 +47,13 @@ impl Appender {
         match &mut self.way {
             Way::Direct(direct, cached) => {
                 direct.write(file, bytes)?;
-                let (stretches, took) = direct.done();
                 // What is not cached goes to the disk and comes back from it.
-                if 2 * took > *cached * stretches + 2 * PATIENCE { self.flush(file) } else { Ok(()) }
+                if direct.is_slower_than(*cached / 2) { self.flush(file) } else { Ok(()) }
             }
             Way::Timed(took, len) if self.len.is_multiple_of(WRITE_UNIT as u64) && !bytes.is_empty() => {
-                let start = cpu_time();
+                let start = thread_cpu_time();
                 file.write_all_at(bytes, at)?;
-                (*took, *len) = (*took + cpu_time().saturating_sub(start), *len + bytes.len());
+                (*took, *len) = (*took + thread_cpu_time().saturating_sub(start), *len + bytes.len());
                 if *len >= STRETCH {
                     let cached = took.mul_f64(STRETCH as f64 / *len as f64);
                     self.choose_way(file, cached);
@@ -75,17 +72,13 @@ impl Appender {
         };
     }
 
-    /// Waits until the file has all that was written.
+    /// Waits until the file has all that was written. What follows goes through the cache.
     pub fn flush(&mut self, file: &File) -> io::Result<()> {
         match std::mem::replace(&mut self.way, Way::Cached) {
             Way::Direct(direct, _) => direct.finish(file),
             _ => Ok(()),
         }
     }
-}
-
-fn cpu_time() -> Duration {
-    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
 }
 
 #[cfg(test)]

@@ -54,4 +54,3 @@ fn advise(file: &File, range: Range<u64>, advice: PosixFadviseAdvice) {
         let _ = posix_fadvise(file, range.start as _, (range.end - range.start) as _, advice);
     }
 }
-

@@ -11,6 +11,9 @@ use std::time::{Duration, Instant};
 use super::STRETCH;
 use crate::sys::Pages;
 
+/// What the disk may lose before it counts as slow, so that one hiccup is forgiven.
+const PATIENCE: Duration = Duration::from_millis(40);
+
 /// A buffer and its place in the file.
 struct Stretch {
     bytes: Pages<u8>,
@@ -26,7 +29,9 @@ pub(super) struct Direct {
     /// Each stretch comes back with the time that it took, or `None` if it was not written.
     written: Receiver<(Stretch, Option<Duration>)>,
     thread: Option<JoinHandle<()>>,
+    /// How many stretches the disk has taken, and in what time.
     done: (u32, Duration),
+    was_refused: bool,
 }
 
 impl Direct {
@@ -51,12 +56,13 @@ impl Direct {
             written,
             thread: Some(thread),
             done: (0, Duration::ZERO),
+            was_refused: false,
         })
     }
 
-    /// How many stretches the disk has taken, and in what time.
-    pub fn done(&self) -> (u32, Duration) {
-        self.done
+    /// Whether the disk takes longer than this for a stretch, or does not take them.
+    pub fn is_slower_than(&self, time: Duration) -> bool {
+        self.was_refused || self.done.1 > time * self.done.0 + PATIENCE
     }
 
     /// `file` is the same file, opened in the usual way.
@@ -88,11 +94,13 @@ impl Direct {
 
     /// A file system may refuse a direct write that it takes in the usual way. If not, this gives the error.
     fn settle(&mut self, file: &File, (stretch, took): (Stretch, Option<Duration>)) -> io::Result<Pages<u8>> {
-        const REFUSED: Duration = Duration::from_secs(3600);
-        if took.is_none() {
-            file.write_all_at(&stretch.bytes, stretch.at)?;
+        match took {
+            Some(took) => self.done = (self.done.0 + 1, self.done.1 + took),
+            None => {
+                self.was_refused = true;
+                file.write_all_at(&stretch.bytes, stretch.at)?;
+            }
         }
-        self.done = (self.done.0 + 1, self.done.1 + took.unwrap_or(REFUSED));
         Ok(stretch.bytes)
     }
 
@@ -131,7 +139,9 @@ mod tests {
         let mut file = tempfile::tempfile().unwrap();
         let bytes: Vec<u8> = (0..4 * STRETCH + 5).map(|at| (at % 251) as u8).collect();
         // No disk takes a direct write at an odd offset.
-        let Ok(mut direct) = Direct::start(&file, 1, 2) else { return eprintln!("skipped: no direct writes") };
+        let Ok(mut direct) = Direct::start(&file, 1, 2) else {
+            return eprintln!("skipped: no direct writes");
+        };
         direct.write(&file, &bytes[1..]).unwrap();
         direct.finish(&file).unwrap();
         let mut read = Vec::new();

@@ -42,9 +42,8 @@ impl Assembler {
             }
         }
         let settled = self.cutter.settled(bytes);
-        let (len, whole) = self
-            .cutter
-            .for_each(settled, |start, end| visit(Span::new(&bytes[start..], end - start)))?;
+        let (len, whole) =
+            self.cutter.for_each(settled, |start, end| visit(Span::new(&bytes[start..], end - start)))?;
         self.partial.extend_from_slice(&bytes[len..]);
         Ok(count + whole)
     }

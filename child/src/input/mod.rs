@@ -2,6 +2,7 @@
 
 mod clean;
 mod cores;
+mod decoded_copy;
 mod piece;
 mod plan;
 mod source;
@@ -213,7 +214,17 @@ impl<'a> MapInput<'a> {
         buffer: Vec<u8>,
         visit: &mut dyn FnMut(Batch) -> Result<()>,
     ) -> Result<Vec<u8>> {
-        let mut reader = PieceReader::open(self.reading, piece, buffer)?;
+        let mut reader = PieceReader::open_by(self.reading, piece, buffer, |source, len| {
+            let copy = if source.is_plain() {
+                None
+            } else {
+                decoded_copy::for_piece(self.attempt, self.reading, &piece.file, len)?
+            };
+            match copy {
+                Some(copy) => source.go_on_in(copy, len),
+                None => source.skip(len),
+            }
+        })?;
         self.check_header(&reader, &piece.file)?;
         let mut header = match reader.header.take() {
             None if self.reading.has_header() && piece.start > 0 => {

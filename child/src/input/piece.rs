@@ -79,11 +79,21 @@ pub(crate) struct PieceReader<'a> {
 impl<'a> PieceReader<'a> {
     /// `buffer` is one that an earlier reader has finished with, or an empty one.
     pub fn open(reading: Reading<'a>, piece: &Piece, buffer: Vec<u8>) -> Result<Self> {
+        Self::open_by(reading, piece, buffer, Source::skip)
+    }
+
+    /// The same, with `skip` moving the file's source on by so many bytes.
+    pub fn open_by(
+        reading: Reading<'a>,
+        piece: &Piece,
+        buffer: Vec<u8>,
+        skip: impl FnOnce(&mut Source, u64) -> Result<()>,
+    ) -> Result<Self> {
         let mut source = Source::open(reading.launch_dir, &piece.file, &reading.format.framing)?;
         // The record that holds the byte before the range is the previous piece's.
         let base = piece.start - u64::from(piece.start > 0 && !piece.aligned);
         if base > 0 {
-            source.skip(base)?;
+            skip(&mut source, base)?;
         }
         let mut reader = Self {
             reading,

@@ -10,7 +10,7 @@ use super::source::Source;
 use super::starts;
 use crate::framing::Cutter;
 use crate::line_job::Commands;
-use crate::task::DEFAULT_MAX_RECORD;
+use crate::task::{DEFAULT_MAX_RECORD, max_record};
 use crate::{codec, fault};
 
 /// What opening a file costs, in bytes that could be read instead.
@@ -41,7 +41,7 @@ pub fn plan(spec: &JobSpec, files: Vec<Vec<InputFile>>, slots: u32) -> Result<In
 fn plan_sources(spec: &JobSpec, files: Vec<Vec<InputFile>>, slots: u32) -> Result<InputPlan> {
     let mut plan = InputPlan::default();
     let mut sources = Vec::new();
-    let max_record = spec.settings.max_record.map_or(DEFAULT_MAX_RECORD, |limit| limit as usize);
+    let max_record = max_record(&spec.settings, DEFAULT_MAX_RECORD);
     for ((number, source), files) in (0..).zip(&spec.sources).zip(files) {
         let reading = Reading::new(spec, number, max_record);
         if matches!(&source.format.framing, Framing::Delimited(end) if end.is_empty()) {

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -103,6 +103,13 @@ impl Source {
         Ok(())
     }
 
+    /// Moves to an offset of the decoded bytes, which from here on come from a copy of them.
+    pub fn go_on_in(&mut self, mut copy: File, offset: u64) -> Result<()> {
+        copy.seek(SeekFrom::Start(offset)).map_err(|error| fault::system("read a decoded copy", error))?;
+        self.decoded = Some(Decoded { blocks: Box::new(DecodedCopy(copy)), block: Vec::new(), taken: 0 });
+        Ok(())
+    }
+
     /// Reads some bytes; 0 at the end.
     pub fn read(&mut self, out: &mut [u8]) -> Result<usize> {
         if let Some(held) = &mut self.held {
@@ -129,11 +136,22 @@ impl Source {
             return Ok(());
         }
         let now = self.file.metadata().map_err(|error| unreadable(&self.input.path, error))?;
-        let modified = now.mtime().saturating_mul(1_000_000_000).saturating_add(now.mtime_nsec());
+        let modified = InputFile::time_of(&now);
         if now.len() == self.input.len && (modified == self.input.modified || self.input.spool.is_some()) {
             return Ok(());
         }
         Err(fault::refused(format_args!("{} changed while the job was reading it", self.input.path)))
+    }
+}
+
+struct DecodedCopy(File);
+
+impl Blocks for DecodedCopy {
+    fn next(&mut self, block: &mut Vec<u8>) -> Result<bool> {
+        block.resize(BLOCK, 0);
+        let len = self.0.read(block).map_err(|error| fault::system("read a decoded copy", error))?;
+        block.truncate(len);
+        Ok(len > 0)
     }
 }
 

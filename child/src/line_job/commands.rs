@@ -42,6 +42,12 @@ impl Commands {
             (_, Framing::Typed) => return Err(fault::refused("commands cannot read typed records")),
             _ => Framing::Lines,
         };
+        let line_end: Vec<u8> = Cutter::new(&framing).terminator().into();
+        if spec.combiner.is_some() && keys.record_end.as_ref().is_some_and(|end| **end != *line_end) {
+            return Err(fault::refused(
+                "without a mapper, the combiner must end its records as the input does",
+            ));
+        }
         let lines = Fields::Separated("\t".into());
         let fields = match &keys.fields {
             Fields::Csv(_) | Fields::Json if !keeps_format => &lines,
@@ -54,7 +60,7 @@ impl Commands {
         }
         Ok(Self {
             spec: Rc::new(spec.clone()),
-            line_end: Cutter::new(&framing).terminator().into(),
+            line_end,
             input_end: Cutter::new(&format.framing).terminator().into(),
             framing,
             keys: LineKeys::new(keys, fields, header, job)?,

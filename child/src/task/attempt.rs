@@ -11,14 +11,12 @@ use mrexec_shared::task::{JobContext, Phase, Progress, SpillKey, TaskReport, Tas
 use mrexec_shared::{AttemptId, ByteString, Cause, Stats, TaskKind};
 
 use super::selection::Selection;
-use super::{Assignment, DEFAULT_MAX_RECORD, Host};
+use super::{Assignment, DEFAULT_MAX_RECORD, Host, max_record};
 use crate::fault;
 
 const PROGRESS_PERIOD: Duration = Duration::from_millis(100);
 const MOST_COUNTERS: usize = 10_000;
 const LONGEST_COUNTER_NAME: usize = 4 << 10;
-/// Lengths in spill files have 32 bits, and a record may be there twice: as a key and as a value.
-const LARGEST_MAX_RECORD: usize = 1 << 30;
 
 /// The attempt that this code runs in.
 pub struct Attempt<'a> {
@@ -254,7 +252,7 @@ impl<'a> Attempt<'a> {
     pub(crate) fn max_record(&self) -> usize {
         let holdable = self.memory_of(TaskKind::Map).min(self.memory_of(TaskKind::Reduce)) / 4;
         let default = holdable.clamp(1 << 20, DEFAULT_MAX_RECORD);
-        self.job().spec.settings.max_record.map_or(default, |limit| (limit as usize).min(LARGEST_MAX_RECORD))
+        max_record(&self.job().spec.settings, default)
     }
 
     /// The variables that the job's code gets besides those of the runner.

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use mrexec_shared::Cause;
 use mrexec_shared::beacon::Beacon;
+use mrexec_shared::settings::Settings;
 use mrexec_shared::task::{
     HotKey, JobContext, Mode, Phase, Progress, SpillKey, Split, TaskReport, TaskSpec, Work,
 };
@@ -18,12 +19,18 @@ use serde::{Deserialize, Serialize};
 
 pub use self::attempt::Attempt;
 pub(crate) use self::attempt::INPUT_FILE;
+use crate::fault;
 use crate::input::MapInput;
 use crate::program::{Jobs, Program};
 use crate::shuffle::{Collector, ReduceInput};
-use crate::{fault, sys};
 
 pub(crate) const DEFAULT_MAX_RECORD: usize = 256 << 20;
+/// Lengths in spill files have 32 bits, and a record may be there twice: as a key and as a value.
+pub(crate) const LARGEST_MAX_RECORD: usize = 1 << 30;
+
+pub(crate) fn max_record(settings: &Settings, default: usize) -> usize {
+    settings.max_record.map_or(default, |limit| (limit as usize).min(LARGEST_MAX_RECORD))
+}
 
 /// Everything that an attempt is given.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,9 +73,6 @@ pub fn run_task(jobs: &Jobs, assignment: &Assignment, host: Host) -> Result<Task
 }
 
 fn run(jobs: &Jobs, attempt: &Attempt) -> Result<()> {
-    if attempt.has_own_process() {
-        sys::ignore_sigpipe();
-    }
     let program = jobs.program(attempt)?;
     match (&attempt.task().work, &attempt.task().mode) {
         (_, Mode::Describe { cause, .. }) => describe::run(&*program, attempt, cause),

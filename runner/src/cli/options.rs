@@ -211,7 +211,7 @@ struct Failures {
     /// Start a second attempt of a straggler; one of the two counts
     #[arg(long)]
     speculate: bool,
-    /// On a resume, keep the finished maps although the code has changed
+    /// Resume, and keep the finished maps although the code has changed
     #[arg(long)]
     keep_maps: bool,
     /// How much of each attempt's log is kept, head and tail [default: 4MiB]

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio, Termination};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -67,13 +67,16 @@ pub fn run_with_progress(job: JobBuilder, options: &CommonOptions) -> Outcome {
 }
 
 pub(super) fn run(job: JobBuilder, options: &WatchOptions) -> Outcome {
-    try_run(job, options).unwrap_or_else(|error| {
-        let code = terminal::give_up(&error);
-        if let Some(command) = options.notify.as_ref().filter(|_| !options.dry_run) {
-            notify(command, None, REFUSED, &format!("{error:#}"));
-        }
-        code.into()
-    })
+    try_run(job, options).unwrap_or_else(|error| refuse(&error, options).into())
+}
+
+/// Tells the user, and the command of `--notify`, why a job did not start.
+pub(super) fn refuse(error: &anyhow::Error, options: &WatchOptions) -> ExitCode {
+    let code = terminal::give_up(error);
+    if let Some(command) = options.notify.as_ref().filter(|_| !options.dry_run) {
+        notify(command, None, REFUSED, &format!("{error:#}"));
+    }
+    code
 }
 
 fn try_run(job: JobBuilder, options: &WatchOptions) -> Result<Outcome> {
@@ -92,9 +95,11 @@ fn try_run(job: JobBuilder, options: &WatchOptions) -> Result<Outcome> {
 
     let began = view::now();
     let display = (!options.quiet && !options.detach).then(Display::new);
+    // Slurm's warning of the end must not kill a resume that is still checking its files.
+    let mut signals = Caught::new(on_slurm.then_some(Signal::SIGUSR1));
     let running = job.submit()?;
     // Local tasks pause by themselves when they see their runner stopped.
-    let signals = Caught::new(STOPS.into_iter().chain(on_slurm.then_some(Signal::SIGTSTP)));
+    signals.add(STOPS.into_iter().chain(on_slurm.then_some(Signal::SIGTSTP)));
     let url = server.as_ref().map(|server| server.job_url(running.id()));
     let _serving = server.map(web::Server::serve_in_background);
     match (caller, url) {
@@ -234,7 +239,7 @@ impl EventStream {
         } else {
             // The later jobs of a chain add to the file that its first began.
             static BEGUN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
-            let is_new = BEGUN.lock().unwrap_or_else(PoisonError::into_inner).insert(path.into());
+            let is_new = crate::keeper::lock(&BEGUN).insert(path.into());
             let file = if is_new {
                 File::create(path)
             } else {

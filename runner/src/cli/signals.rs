@@ -27,9 +27,16 @@ impl Caught {
     /// Catches those of `signals` that are not ignored, as SIGHUP is under `nohup`.
     pub fn new(signals: impl IntoIterator<Item = Signal>) -> Self {
         STOP.store(0, Ordering::Relaxed);
+        let mut caught = Self { earlier: Vec::new() };
+        caught.add(signals);
+        caught
+    }
+
+    /// Catches more signals, and keeps any that has come.
+    pub fn add(&mut self, signals: impl IntoIterator<Item = Signal>) {
         // A second Ctrl-C ends the process at once. The keepers then end the tasks.
         let flags = |signal| if signal == Signal::SIGINT { SaFlags::SA_RESETHAND } else { SaFlags::empty() };
-        Self { earlier: signals.into_iter().filter_map(|signal| catch(signal, flags(signal))).collect() }
+        self.earlier.extend(signals.into_iter().filter_map(|signal| catch(signal, flags(signal))));
     }
 
     /// Survives `signal` however often it comes. Unlike ignoring it, this is not inherited.
@@ -50,7 +57,7 @@ impl Caught {
 
 impl Drop for Caught {
     fn drop(&mut self) {
-        for (signal, action) in &self.earlier {
+        for (signal, action) in self.earlier.iter().rev() {
             install(*signal, action);
         }
     }

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Parser, ValueEnum, ValueHint, value_parser};
 
+use super::run::refuse;
 use super::terminal::{self, say};
 use super::{CommonOptions, detach, run_with_progress, values};
 use crate::keys::{FieldRange, Fields, KeySpec};
@@ -112,6 +113,14 @@ impl Submit {
         if let Some(code) = detach::hand_over(&self.common.run.watch)? {
             return Ok(code);
         }
+        let common = self.common.clone();
+        Ok(match self.into_spec() {
+            Ok(spec) => run_with_progress(client.spec(spec), &common).exit_code,
+            Err(error) => refuse(&error, &common.run.watch),
+        })
+    }
+
+    fn into_spec(self) -> Result<JobSpec> {
         let mut paths: Vec<_> = self.input.into_iter().map(ByteString::from).collect();
         if let Some(list) = &self.input_list {
             let shown = ByteString::from(list.as_path());
@@ -122,13 +131,12 @@ impl Submit {
         let [mapper, combiner, reducer] =
             [self.mapper, self.combiner, self.reducer].map(|command| command.map(ByteString::from));
         let ok_exit = self.ok_exit.into_iter().map(i32::from).collect();
-        let spec = JobSpec {
+        Ok(JobSpec {
             sources: vec![Source { paths, format }],
             program: ProgramSpec::Commands(CommandSpec { mapper, combiner, reducer, ok_exit, keys }),
             output: OutputSpec { path: self.output.into(), ..OutputSpec::default() },
             ..JobSpec::default()
-        };
-        Ok(run_with_progress(client.spec(spec), &self.common).exit_code)
+        })
     }
 }
 
@@ -208,7 +216,10 @@ impl Streaming {
         if let Some(code) = detach::hand_over(&common.run.watch)? {
             return Ok(code);
         }
-        let translation = hadoop::translate(hadoops)?;
+        let translation = match hadoop::translate(hadoops) {
+            Ok(translation) => translation,
+            Err(error) => return Ok(refuse(&error, &common.run.watch)),
+        };
         for warning in &translation.warnings {
             terminal::warn(words::safe(warning));
         }

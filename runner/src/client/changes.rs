@@ -7,9 +7,10 @@ use std::path::Path;
 
 use mrexec_shared::heartbeat::Binary;
 use mrexec_shared::spec::{JobSpec, ProgramSpec};
+use mrexec_shared::task::InputFile;
 
 use super::error::Result;
-use super::inputs::{Listing, modified};
+use super::inputs::Listing;
 use super::manifest::Manifest;
 
 /// The most changed files that a message names.
@@ -68,7 +69,8 @@ pub fn to_input(old: &Manifest, reread: bool) -> Result<Vec<String>> {
     let mut now = Listing::new(spec, None, &streams)?;
     let mut changes = Vec::new();
     for (file, spool) in old.listing.iter().filter_map(|file| Some((file, file.spool.as_ref()?))) {
-        let found = fs::metadata(old.spool_path(spool)).map(|found| (found.len(), modified(&found)));
+        let found =
+            fs::metadata(old.spool_path(spool)).map(|found| (found.len(), InputFile::time_of(&found)));
         if found.ok() != Some((file.len, file.modified)) {
             changes.push(format!("the copy of input {} is gone", file.path));
         }

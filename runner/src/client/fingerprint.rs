@@ -9,11 +9,10 @@ use std::path::{Path, PathBuf};
 use mrexec_shared::ByteString;
 use mrexec_shared::heartbeat::Binary;
 use mrexec_shared::spec::{JobSpec, ProgramSpec};
+use mrexec_shared::task::InputFile;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 use xxhash_rust::xxh3::xxh3_64;
-
-use super::inputs::modified;
 
 /// Larger files are told by size and time, since reading them would slow every job's start.
 const MOST_HASHED: u64 = 1 << 20;
@@ -31,7 +30,7 @@ impl Fingerprint {
     fn of(path: &Path) -> Option<Self> {
         let found = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
         let hashed = (found.len() <= MOST_HASHED).then(|| fs::read(path).ok()).flatten();
-        let stamp = hashed.map_or(modified(&found) as u64, |bytes| xxh3_64(&bytes));
+        let stamp = hashed.map_or(InputFile::time_of(&found) as u64, |bytes| xxh3_64(&bytes));
         Some(Self { path: path.into(), len: found.len(), stamp })
     }
 

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use mrexec_shared::layout::JobPaths;
 use mrexec_shared::settings::Placement;
 use mrexec_shared::spec::JobSpec;
-use nix::unistd::{AccessFlags, access};
 
 use super::error::{Context, Result};
 use super::inputs::resolve;
 use super::plan::Output;
 use crate::history::store::{self, Medium};
 use crate::history::{JobRecord, Places};
+use crate::machine;
 
 pub fn choose(record: &JobRecord, spec: &JobSpec, output: &Output) -> Result<JobPaths> {
     let scratch = scratch(record, spec, output)?;
@@ -29,15 +29,13 @@ fn scratch(record: &JobRecord, spec: &JobSpec, output: &Output) -> Result<PathBu
     let chosen = if matches!(spec.settings.placement, Placement::Slurm(_)) {
         // Every node sees the output's folder, and a home folder often has a small quota.
         beside(output, record, ".scratch")
-    } else if is_local_disk(record.dir()) {
+    } else if machine::is_local_disk(record.dir()) {
         None
     } else {
-        let temporary = [std::env::temp_dir(), "/var/tmp".into(), "/tmp".into()];
-        let local = temporary.into_iter().find(|folder| folder.is_absolute() && is_local_disk(folder));
         let last_resort = || {
             beside(output, record, ".scratch").filter(|_| Medium::of(record.dir()) == Some(Medium::Memory))
         };
-        local.map(inside).or_else(last_resort)
+        machine::temp_folder_on_disk().map(inside).or_else(last_resort)
     };
     Ok(chosen.unwrap_or_else(|| record.dir().join("scratch")))
 }
@@ -45,10 +43,6 @@ fn scratch(record: &JobRecord, spec: &JobSpec, output: &Output) -> Result<PathBu
 /// A hidden name, which no job's input listing picks up.
 fn beside(output: &Output, record: &JobRecord, suffix: &str) -> Option<PathBuf> {
     Some(output.directory()?.with_file_name(format!(".mrexec-{}{suffix}", record.id())))
-}
-
-fn is_local_disk(folder: &Path) -> bool {
-    Medium::of(folder) == Some(Medium::Disk) && access(folder, AccessFlags::W_OK | AccessFlags::X_OK).is_ok()
 }
 
 /// Notes the folders in the record, then makes those that are missing.

@@ -265,12 +265,7 @@ fn stream(path: &Path) -> InputFile {
 }
 
 fn regular(path: &Path, found: &Metadata) -> InputFile {
-    InputFile { path: path.into(), spool: None, len: found.len(), modified: modified(found) }
-}
-
-/// A file's time in the form of [`InputFile::modified`].
-pub fn modified(found: &Metadata) -> i64 {
-    found.mtime().saturating_mul(1_000_000_000).saturating_add(found.mtime_nsec())
+    InputFile { path: path.into(), spool: None, len: found.len(), modified: InputFile::time_of(found) }
 }
 
 /// An absolute path without links, for a file that need not exist yet.

@@ -129,7 +129,7 @@ impl Client {
     fn local_pool(&self, slots: Option<u32>) -> io::Result<Arc<Pool>> {
         let mut machine = machine::local(None);
         machine.slots = machine.slots.max(slots.unwrap_or(0));
-        let mut pools = running::lock(&self.pools);
+        let mut pools = crate::keeper::lock(&self.pools);
         let known = pools.entry(machine.slots).or_default();
         if let Some(pool) = known.upgrade() {
             return Ok(pool);

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use super::run::Ended;
 use crate::history::JobRecord;
 use crate::journal::Reader;
 use crate::journal::event::Entry;
+use crate::keeper::lock;
 use crate::view::JobStatus;
 
 /// A job that has been submitted.
@@ -228,9 +229,4 @@ impl Watch {
 
         Guard(self)
     }
-}
-
-/// Nothing here is left half-changed by a panic.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

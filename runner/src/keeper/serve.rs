@@ -4,7 +4,7 @@ use std::env;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +19,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous};
 use nix::sys::prctl;
-use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, pipe2};
+use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout};
 use serde::de::DeserializeOwned;
 
 use super::attempt::Rounding;
@@ -173,11 +173,11 @@ fn listen() -> io::Result<(IpcOneShotServer<IpcSender<Packet>>, String)> {
 
 /// Points standard output and error at a pipe, for workers to inherit, and returns its other end.
 fn capture_printing() -> io::Result<File> {
-    let (reader, writer) = pipe2(OFlag::O_CLOEXEC)?;
+    let (reader, writer) = io::pipe()?;
     fcntl(&reader, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
     dup2_stdout(&writer)?;
     dup2_stderr(&writer)?;
-    Ok(reader.into())
+    Ok(OwnedFd::from(reader).into())
 }
 
 fn shared_beacon() -> io::Result<&'static Beacon> {

@@ -1,11 +1,10 @@
 //! The signal handlers of keepers and workers. The runner, which may be a guest, has none.
 
 use std::ffi::{CString, OsStr, OsString, c_char, c_int};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::{env, iter, ptr};
 
 use nix::errno::Errno;
@@ -43,15 +42,14 @@ pub fn reset() -> nix::Result<()> {
 /// Unlike a signalfd, it works when the host has other threads, as a test harness does.
 pub struct Bell {
     reader: OwnedFd,
-    writer: OwnedFd,
+    writer: &'static OwnedFd,
 }
 
-static BELL: AtomicI32 = AtomicI32::new(-1);
+static BELL: OnceLock<OwnedFd> = OnceLock::new();
 
 extern "C" fn ring(_: c_int) {
     let errno = Errno::last_raw();
-    // SAFETY: the buffer holds one byte.
-    unsafe { libc::write(BELL.load(Relaxed), [0u8].as_ptr().cast(), 1) };
+    let _ = BELL.get().map(|writer| nix::unistd::write(writer, &[0]));
     Errno::set_raw(errno);
 }
 
@@ -59,7 +57,7 @@ impl Bell {
     /// From here on, this process also ignores the signals that ask it to end.
     pub fn install() -> nix::Result<Self> {
         let (reader, writer) = pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
-        BELL.store(writer.as_raw_fd(), Relaxed);
+        let writer = BELL.get_or_init(|| writer);
         set(Signal::SIGCHLD, SigHandler::Handler(ring));
         ENDINGS.into_iter().for_each(|signal| set(signal, SigHandler::SigIgn));
         // It also rings when the runner's thread ends, so the keeper checks who its parent is.

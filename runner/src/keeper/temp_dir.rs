@@ -3,10 +3,10 @@
 //! An attempt that leaves it empty hands it on: making and removing one would be a quarter of a small
 //! task's time, under a lock that all slots share.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{self};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use mrexec_shared::{ByteString, Cause, JobId};
@@ -86,7 +86,7 @@ impl TempDir {
     fn create(&self) -> io::Result<()> {
         store::remove(&self.folder)?;
         for dir in [&self.folder, &inside(&self.folder)] {
-            DirBuilder::new().mode(0o700).create(dir)?;
+            store::new_private_dir(dir)?;
         }
         // Some systems clear old files out of /tmp.
         let lost = self.link.as_ref().filter(|link| !leads_to(link, &self.folder));

@@ -1,34 +1,15 @@
 //! Trees of processes, as `/proc` shows them: walking, measuring, signalling and ending them.
 
-use std::fs::{self, File};
-use std::io::Read;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use mrexec_shared::sys::{cpu_ticks, pids_in, read_proc, stat_fields};
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, SysconfVar, sysconf};
+use nix::unistd::Pid;
 
 use crate::machine::figure;
-
-/// A file of `/proc`; empty if its process has gone.
-fn read(path: impl AsRef<Path>) -> String {
-    let mut bytes = Vec::with_capacity(2048);
-    // `take` spares the calls that ask for a size, which these files do not have.
-    let _ = File::open(path).and_then(|file| file.take(u64::MAX).read_to_end(&mut bytes));
-    String::from_utf8_lossy(&bytes).into_owned()
-}
-
-/// The fields of a `stat` file that follow the process's name: state, parent, and so on.
-fn stat_fields(stat: &str) -> impl Iterator<Item = &str> {
-    stat.rsplit_once(')').map_or("", |(_, fields)| fields).split_ascii_whitespace()
-}
-
-fn pids_in(dir: impl AsRef<Path>) -> impl Iterator<Item = Pid> {
-    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw))
-}
 
 /// Every process on the machine.
 pub fn all() -> impl Iterator<Item = Pid> {
@@ -44,7 +25,7 @@ fn children(parent: Pid) -> Vec<Pid> {
 fn listed_children(parent: Pid) -> Vec<Pid> {
     let mut children = Vec::new();
     for thread in pids_in(format!("/proc/{parent}/task")) {
-        let list = read(format!("/proc/{parent}/task/{thread}/children"));
+        let list = read_proc(format!("/proc/{parent}/task/{thread}/children"));
         children.extend(list.split_ascii_whitespace().filter_map(|pid| pid.parse().ok().map(Pid::from_raw)));
     }
     children
@@ -52,7 +33,7 @@ fn listed_children(parent: Pid) -> Vec<Pid> {
 
 fn scanned_children(parent: Pid) -> Vec<Pid> {
     let parent = parent.to_string();
-    all().filter(|pid| stat_fields(&read(format!("/proc/{pid}/stat"))).nth(1) == Some(&parent)).collect()
+    all().filter(|pid| stat_fields(&read_proc(format!("/proc/{pid}/stat"))).nth(1) == Some(&parent)).collect()
 }
 
 /// Visits each process before its children, which get what the visit returned.
@@ -83,19 +64,14 @@ pub fn kill_from_leaves(root: Pid) {
 
 /// Whether a signal has stopped this process.
 pub fn is_stopped(pid: Pid) -> bool {
-    stat_fields(&read(format!("/proc/{pid}/task/{pid}/stat"))).next() == Some("T")
+    stat_fields(&read_proc(format!("/proc/{pid}/task/{pid}/stat"))).next() == Some("T")
 }
 
 /// The CPU time of a tree, with that of the children it has reaped.
 pub fn cpu_time(root: Pid) -> Duration {
     let mut ticks = 0;
-    walk(root, (), |pid, ()| {
-        let stat = read(format!("/proc/{pid}/stat"));
-        ticks +=
-            stat_fields(&stat).skip(11).take(4).filter_map(|field| field.parse::<u64>().ok()).sum::<u64>();
-    });
-    let ticks_per_second = sysconf(SysconfVar::CLK_TCK).ok().flatten().unwrap_or(100);
-    Duration::from_millis(ticks * 1000 / ticks_per_second as u64)
+    walk(root, (), |pid, ()| ticks += cpu_ticks(&read_proc(format!("/proc/{pid}/stat"))));
+    Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
 }
 
 /// Bytes of memory that a tree holds and no file backs. Quick, but shared pages count many times.
@@ -106,7 +82,7 @@ pub fn memory_at_most(root: Pid) -> u64 {
 /// The same with shared pages counted once, which takes tens of milliseconds for each GiB.
 pub fn memory(root: Pid) -> u64 {
     sum_memory(root, |pid, upper_bound| {
-        let rollup = read(format!("/proc/{pid}/smaps_rollup"));
+        let rollup = read_proc(format!("/proc/{pid}/smaps_rollup"));
         let shares = ["Pss_Anon:", "Pss_Shmem:", "SwapPss:"].map(|name| figure(&rollup, name));
         shares.into_iter().sum::<Option<u64>>().map_or(upper_bound, |kib| kib << 10)
     })
@@ -115,7 +91,7 @@ pub fn memory(root: Pid) -> u64 {
 fn sum_memory(root: Pid, refine: impl Fn(Pid, u64) -> u64) -> u64 {
     let mut total = 0;
     walk(root, None, |pid, parent_layout| {
-        let status = read(format!("/proc/{pid}/status"));
+        let status = read_proc(format!("/proc/{pid}/status"));
         let kib = |name| figure(&status, name).unwrap_or(0);
         // Until it execs, a child of `vfork` shows its parent's memory as its own.
         let layout = Some((kib("VmSize:"), kib("RssAnon:"), kib("RssFile:")));

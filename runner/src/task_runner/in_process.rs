@@ -1,12 +1,11 @@
 //! Runs an attempt on the TaskRunner's own thread, for debuggers and profilers. No limit applies.
 
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use mrexec_child::{Host, Jobs, run_task};
 use mrexec_shared::heartbeat::{Outcome, Usage};
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
+use mrexec_shared::sys::thread_cpu_time;
 
 use super::{Remote, Update};
 use crate::keeper::log::Log;
@@ -46,10 +45,4 @@ pub fn run(
         peak_memory: 0,
     };
     (outcome, usage)
-}
-
-fn thread_cpu_time() -> Duration {
-    let micros = getrusage(UsageWho::RUSAGE_THREAD)
-        .map(|used| (used.user_time() + used.system_time()).num_microseconds());
-    Duration::from_micros(micros.unwrap_or(0) as u64)
 }

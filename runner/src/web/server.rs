@@ -2,7 +2,7 @@
 
 use std::io::{self, Cursor};
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, anyhow};
 use serde::Serialize;
@@ -128,7 +128,7 @@ impl Site {
 
     fn with_job<T>(&self, job: &str, answer: impl FnOnce(&JobWatcher) -> io::Result<T>) -> io::Result<T> {
         let record = self.find(job)?;
-        let mut watchers = self.watchers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut watchers = crate::keeper::lock(&self.watchers);
         let mut watcher = match watchers.iter().position(|watcher| watcher.record().id() == record.id()) {
             Some(place) => watchers.remove(place),
             None => JobWatcher::unread(record)?,
