@@ -72,7 +72,7 @@ impl<'a> Part<'a> {
                 path,
                 file: None,
                 checksum: crc32fast::Hasher::new(),
-                appender: Appender::new(memory),
+                appender: Appender::new(attempt.expected_bytes(), memory),
                 written_back: 0,
             }
         });

@@ -7,6 +7,9 @@ pub(crate) const CHUNK: usize = 32;
 /// The bytes of a [`Span::head`].
 pub(crate) const HEAD: usize = size_of::<u128>();
 
+/// Up to [`HEAD`] bytes as the low ones of a little-endian number, and how many they are.
+pub(crate) type Packed = (u128, usize);
+
 /// For each length, a mask of that many bytes: its low word, and in the second list its high one.
 /// Apart, so that the compiler keeps the words out of vector registers, from which they return slowly.
 static LOW_BYTES: [[u64; 17]; 2] = {
@@ -184,9 +187,8 @@ impl Deref for Span<'_> {
     }
 }
 
-/// Appends the first `len` bytes of a little-endian number.
 #[inline(always)]
-pub(crate) fn append_head(head: u128, len: usize, out: &mut Vec<u8>) {
+pub(crate) fn append_packed((head, len): Packed, out: &mut Vec<u8>) {
     let end = out.len() + len;
     out.extend_from_slice(&head.to_le_bytes());
     out.truncate(end);

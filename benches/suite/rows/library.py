@@ -13,7 +13,8 @@ LINKS = Input(
 TOP_RANKS = """cat out/part-* | awk 'NR <= 3 {printf "%s %.5g ", $1, $2} END {print NR}'"""
 
 BAD_READING = Input("bad-reading", """sed '$s/$/x/' source > made""", WEATHER)
-SKIPPING = "max_temperature in out --skip-bad-records 1"
+BAD_CLICK = Input("bad-click", """sed '$s/\\t/\\tx/' source > made""", CLICKS)
+SKIP_ONE = "--skip-bad-records 1"
 
 ROWS = sized(
     0.1,
@@ -30,18 +31,18 @@ ROWS = sized(
     Row(
         "library-blame",
         {"in": BAD_READING, "clean": WEATHER},
-        SKIPPING,
+        f"max_temperature in out {SKIP_ONE}",
         {"without a crash": "max_temperature clean out"},
         "cut -f1 out/part-* | digest",
         AtMost(seconds=30),
     ),
     Row(
         "library-resume",
-        {"in": BAD_READING},
-        f"{SKIPPING} --resume",
-        {"from the start": SKIPPING},
+        {"in": BAD_CLICK},
+        f"sessions in out {SKIP_ONE} --resume",
+        {"from the start": f"sessions in out {SKIP_ONE}"},
         SAME_LINES,
-        prepare="! max_temperature in out",
+        prepare="! sessions in out",
     ),
     Row("library-in-process", {"in": TEXT}, "wordcount in out --in-process", engines("wordcount"), SAME_LINES),
 )

@@ -13,10 +13,13 @@ use super::{STRETCH, WRITE_UNIT};
 /// Several times the CPU time that copying a stretch into the cache should take.
 const SLOW: Duration = Duration::from_micros(2500);
 const MOST_BUFFERS: usize = 4;
+/// A smaller file gains less than the buffers cost.
+const LARGE: u64 = 24 << 20;
 
 pub(crate) struct Appender {
     len: u64,
     buffers: usize,
+    seems_large: bool,
     way: Way,
 }
 
@@ -29,10 +32,15 @@ enum Way {
 }
 
 impl Appender {
-    /// For an empty file. Its buffers take at most `memory`.
-    pub fn new(memory: usize) -> Self {
+    /// For an empty file that is made of `input_len` bytes. Its buffers take at most `memory`.
+    pub fn new(input_len: u64, memory: usize) -> Self {
         let buffers = (memory / STRETCH).min(MOST_BUFFERS);
-        Self { len: 0, buffers, way: if buffers < 2 { Way::Cached } else { Way::Timed(Duration::ZERO, 0) } }
+        Self {
+            len: 0,
+            buffers,
+            seems_large: input_len >= LARGE,
+            way: if buffers < 2 { Way::Cached } else { Way::Timed(Duration::ZERO, 0) },
+        }
     }
 
     /// The bytes written so far.
@@ -65,7 +73,7 @@ impl Appender {
     }
 
     fn choose_way(&mut self, file: &File, cached: Duration) {
-        self.way = match cached > SLOW {
+        self.way = match cached > SLOW && (self.seems_large || self.len >= LARGE) {
             true => Direct::start(file, self.len, self.buffers)
                 .map_or(Way::Cached, |direct| Way::Direct(direct, cached)),
             false => Way::Timed(Duration::ZERO, 0),
@@ -96,7 +104,7 @@ mod tests {
             let (start, rest) = all.split_at(random.usize(..9) * WRITE_UNIT);
             let rest = &rest[..if round == 0 { STRETCH } else { random.usize(..rest.len()) }];
             let mut file = tempfile::tempfile().unwrap();
-            let mut appender = Appender::new(random.usize(2..6) * STRETCH);
+            let mut appender = Appender::new(LARGE, random.usize(2..6) * STRETCH);
             appender.write(&file, start).unwrap();
             appender.flush(&file).unwrap();
             appender.choose_way(&file, 2 * SLOW);
@@ -116,9 +124,11 @@ mod tests {
     }
 
     #[test]
-    fn a_fast_cache_is_kept() {
-        let mut appender = Appender::new(usize::MAX);
-        appender.choose_way(&tempfile::tempfile().unwrap(), SLOW / 2);
-        assert!(matches!(appender.way, Way::Timed(..)));
+    fn a_fast_cache_is_kept_and_any_for_a_small_file() {
+        for (input_len, cached) in [(LARGE, SLOW / 2), (LARGE / 2, 2 * SLOW)] {
+            let mut appender = Appender::new(input_len, usize::MAX);
+            appender.choose_way(&tempfile::tempfile().unwrap(), cached);
+            assert!(matches!(appender.way, Way::Timed(..)));
+        }
     }
 }

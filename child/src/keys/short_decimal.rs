@@ -1,7 +1,7 @@
 //! [`encode::decimal`] for fields that fit a register, without a branch for each digit.
 
 use super::encode;
-use crate::span::{Span, append_head};
+use crate::span::{Span, append_packed};
 
 /// Each byte is 1.
 const ONES: u128 = u128::MAX / 0xff;
@@ -26,7 +26,7 @@ pub fn append_decimal(field: Span, out: &mut Vec<u8>) {
     let packed = pack(halves as u64) | pack((halves >> 64) as u64) << 32;
     let encoded = (u128::from(packed) << 8 | u128::from(encode::ZERO + 1 + whole as u8))
         ^ u128::from(negative).wrapping_neg();
-    append_head(encoded, 2 + count as usize / 2, out);
+    append_packed((encoded, 2 + count as usize / 2), out);
 }
 
 /// The digits without the point and needless zeros; how many of them precede the point, and how many there are.

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::record::Record;
+use super::record::{Record, write_short};
 use super::sort::Sorter;
+use crate::span::Packed;
 use crate::sys::{self, Pages};
 use crate::task::Attempt;
 
@@ -14,6 +15,9 @@ pub(super) fn small_start(attempt: &Attempt) -> usize {
     const LITTLE: usize = 256 << 10;
     if attempt.expected_bytes() < LITTLE as u64 { LITTLE } else { 0 }
 }
+
+/// How far beyond a partition's next record the buffer is prefetched.
+const AHEAD: usize = 192;
 
 /// Where a partition's next record goes.
 #[derive(Clone, Copy, Default)]
@@ -62,7 +66,7 @@ impl Buckets {
             let tail = &mut self.tails[partition];
             let free = &mut self.buffer[tail.at as usize..tail.end as usize];
             if free.len() >= record.room() {
-                sys::prefetch(free, 192);
+                sys::prefetch(free, AHEAD);
                 tail.at += record.write(free) as u32;
                 tail.records += 1;
                 return true;
@@ -71,6 +75,18 @@ impl Buckets {
                 return false;
             }
         }
+    }
+
+    /// Adds a short record, if its partition's chunk has room.
+    #[inline(always)]
+    pub fn push_short(&mut self, partition: usize, key: Packed, value: Packed) -> bool {
+        let Some(tail) = self.tails.get_mut(partition) else { return false };
+        let free = self.buffer.get_mut(tail.at as usize..tail.end as usize);
+        let Some(free) = free.and_then(<[u8]>::first_chunk_mut) else { return false };
+        sys::prefetch(free, AHEAD);
+        tail.at += write_short(key, value, free) as u32;
+        tail.records += 1;
+        true
     }
 
     #[cold]

@@ -11,7 +11,7 @@ use super::record::{Order, Record};
 use super::sort::Sorter;
 use super::spill_file::RunInfo;
 use super::spill_writer::SpillWriter;
-use crate::span::Span;
+use crate::span::{HEAD, Packed, Span};
 use crate::task::Attempt;
 
 /// How a record finds its reducer.
@@ -85,13 +85,25 @@ impl<'a> Collector<'a> {
     pub fn push(&mut self, Keyed { record, route }: Keyed) -> Result<()> {
         let partition = match (&self.partitioning, route) {
             (Partitioning::Single, _) => 0,
-            (Partitioning::Hash, Route::By(bytes)) => {
-                ((u128::from(bytes.stable_hash()) * self.partitions as u128) >> 64) as usize
-            }
+            (Partitioning::Hash, Route::By(bytes)) => self.partition_of(bytes),
             (Partitioning::Ordered(_), Route::By(bytes)) => return self.push_ordered(record, bytes),
             (_, Route::To(partition)) => (partition % self.partitions as u32) as usize,
         };
         self.push_to(partition, record)
+    }
+
+    /// Adds a record that is routed by its key, if that is short and nothing else is in the way. The
+    /// record then never leaves the registers.
+    #[inline(always)]
+    pub(crate) fn try_push_short(&mut self, key: Span, value: Packed) -> bool {
+        key.len() <= HEAD
+            && !matches!(self.partitioning, Partitioning::Ordered(_))
+            && self.buckets.push_short(self.partition_of(key), (key.head(), key.len()), value)
+    }
+
+    #[inline(always)]
+    fn partition_of(&self, route: Span) -> usize {
+        ((u128::from(route.stable_hash()) * self.partitions as u128) >> 64) as usize
     }
 
     #[inline(never)]

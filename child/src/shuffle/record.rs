@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::span::{CHUNK, HEAD, Span};
+use crate::span::{CHUNK, HEAD, Packed, Span};
 
 /// In place of the first length: two 32-bit lengths follow.
 const LONG: u8 = u8::MAX;
@@ -83,19 +83,14 @@ impl<'a> Record<'a> {
     pub(crate) fn write(self, out: &mut [u8]) -> usize {
         let (key_len, value_len) = (self.key.len(), self.value.len());
         if key_len.max(value_len) <= HEAD
-            && let (Some(key), Some(value)) = (self.key.chunk::<HEAD>(), self.value.chunk::<HEAD>())
-            && let Some(out) = out.first_chunk_mut::<{ 2 + 2 * HEAD }>()
+            && let (Some(key), Some(value)) = (self.key.chunk(), self.value.chunk())
+            && let Some(out) = out.first_chunk_mut()
         {
-            let words: [u64; HEAD / 8] =
-                std::array::from_fn(|at| u64::from_ne_bytes(value.as_chunks().0[at]));
-            // With all sizes fixed, nothing more needs checking.
-            out[..2].copy_from_slice(&[key_len as u8, value_len as u8]);
-            out[2..][..HEAD].copy_from_slice(key);
-            // By words, so that a number that was just encoded comes straight from its registers.
-            for (to, word) in out[2 + key_len..][..HEAD].as_chunks_mut().0.iter_mut().zip(words) {
-                *to = word.to_ne_bytes();
-            }
-            return 2 + key_len + value_len;
+            return write_short(
+                (u128::from_le_bytes(*key), key_len),
+                (u128::from_le_bytes(*value), value_len),
+                out,
+            );
         }
         let header = if self.is_short() {
             out[..2].copy_from_slice(&[key_len as u8, value_len as u8]);
@@ -124,6 +119,16 @@ impl<'a> Record<'a> {
     pub fn joined(self) -> Span<'a> {
         self.key.extended(self.value.len())
     }
+}
+
+/// Stores a record whose parts fit a head each, and returns its stored length.
+#[inline(always)]
+pub(super) fn write_short(key: Packed, value: Packed, out: &mut [u8; 2 + 2 * HEAD]) -> usize {
+    let key_len = key.1.min(HEAD);
+    out[..2].copy_from_slice(&[key_len as u8, value.1 as u8]);
+    out[2..][..HEAD].copy_from_slice(&key.0.to_le_bytes());
+    out[2 + key_len..][..HEAD].copy_from_slice(&value.0.to_le_bytes());
+    2 + key_len + value.1
 }
 
 /// How many bytes of a key an [`Entry`] holds.

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 
-use super::datum::{Packed, decode_all, packed_together, with_encoding};
+use super::datum::{decode_all, packed_together, with_encoding};
 use super::{Datum, Key, Row};
 use crate::keys::encode;
-use crate::span::Span;
+use crate::span::{Packed, Span};
 
 macro_rules! tuples {
     ($(($first:ident $(, $item:ident $index:tt)*))*) => {$(
@@ -196,6 +196,17 @@ impl<T: Datum> Datum for Option<T> {
     #[inline(always)]
     fn decode(bytes: &mut &[u8]) -> Option<Self> {
         if *bytes.split_off_first()? == 0 { Some(None) } else { T::decode(bytes).map(Some) }
+    }
+
+    #[inline(always)]
+    fn decode_into(&mut self, bytes: &mut &[u8]) -> Option<()> {
+        match (self, bytes.split_first()?) {
+            (Some(value), (1, rest)) => {
+                *bytes = rest;
+                value.decode_into(bytes)
+            }
+            (option, _) => Self::decode(bytes).map(|value| *option = value),
+        }
     }
 }
 

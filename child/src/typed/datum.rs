@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Row, fingerprint};
 use crate::keys::encode;
-use crate::span::{CHUNK, HEAD, Span, with_room};
+use crate::span::{CHUNK, HEAD, Packed, Span, with_room};
 
 /// A type that a job can shuffle or store: numbers, `bool`, `char`, `String`, `()`, your own
 /// [`Value`]s, and tuples, `Vec`s, `Option`s and `Reverse`s of these.
@@ -41,7 +41,7 @@ pub trait Datum: Sized + 'static {
     #[doc(hidden)]
     fn encode(value: Self::Ref<'_>, out: &mut Vec<u8>) -> Result<()>;
 
-    /// What `encode` would append, if that can be made in registers.
+    /// What `encode` would append, if that can be made in registers. The other bytes are zero.
     #[doc(hidden)]
     #[inline(always)]
     fn pack(_value: Self::Ref<'_>) -> Option<Packed> {
@@ -108,9 +108,6 @@ pub trait Datum: Sized + 'static {
         None
     }
 }
-
-/// An encoding in the low bytes of a little-endian number, whose other bytes are zero, and its length.
-pub(super) type Packed = (u128, usize);
 
 /// One encoding after another, if they fit.
 #[inline(always)]

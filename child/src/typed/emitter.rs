@@ -10,7 +10,7 @@ use super::table::{Drain, Table};
 use super::{Combiner, Context, Datum, Key, NoCombiner};
 use crate::fault;
 use crate::shuffle::{Collector, Keyed, Record, Route};
-use crate::span::Span;
+use crate::span::{HEAD, Span};
 use crate::task::Attempt;
 
 /// Picks one of a number of reducers for a key.
@@ -63,7 +63,15 @@ impl<'t, K: Key, V: Datum, C: Combiner<V>> Emitting<'t, K, V, C> {
         let (reducers, max_record) = (attempt.job().reducers, attempt.max_record());
         Self {
             table: Table::new(combiner, (attempt.memory() / 2).min(1 << 30)),
-            outlet: Outlet { shuffle, partitioner, reducers, max_record, scratch: Vec::new(), key: None },
+            outlet: Outlet {
+                is_plain: partitioner.is_none() && max_record >= HEAD,
+                shuffle,
+                partitioner,
+                reducers,
+                max_record,
+                scratch: Vec::new(),
+                key: None,
+            },
             scratch: Vec::new(),
             records: 0,
         }
@@ -90,6 +98,8 @@ struct Outlet<'t, K: Key> {
     partitioner: Option<Partitioner<K>>,
     reducers: u32,
     max_record: usize,
+    /// Whether a short record needs neither a partitioner nor a look at its length.
+    is_plain: bool,
     scratch: Vec<u8>,
     key: Option<K>,
 }
@@ -97,6 +107,9 @@ struct Outlet<'t, K: Key> {
 impl<K: Key> Outlet<'_, K> {
     #[inline(always)]
     fn push<T: Datum>(&mut self, key: Span, value: T::Ref<'_>, input: &[u8]) -> Result<()> {
+        if self.is_plain && T::pack(value).is_some_and(|value| self.shuffle.try_push_short(key, value)) {
+            return Ok(());
+        }
         let route = if self.partitioner.is_some() { Route::To(self.partition(key)?) } else { Route::By(key) };
         T::with_bytes(
             value,

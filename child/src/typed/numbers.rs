@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 
-use super::datum::Packed;
 use super::{Datum, Key};
 use crate::keys::encode::ordered_bits;
-use crate::span::{Span, append_head};
+use crate::span::{Packed, Span, append_packed};
 
 #[inline(always)]
 fn significant_bytes(value: u64) -> u32 {
@@ -83,8 +82,7 @@ macro_rules! numbers {
 
             #[inline(always)]
             fn encode(value: Self, out: &mut Vec<u8>) -> Result<()> {
-                let (packed, len): Packed = $pack(value);
-                append_head(packed, len, out);
+                append_packed($pack(value), out);
                 Ok(())
             }
 

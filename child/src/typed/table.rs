@@ -60,10 +60,16 @@ impl Packed {
         u128::from(self.low) | u128::from(self.high.get()) << 64
     }
 
+    /// Where a long key is stored.
+    #[inline(always)]
+    fn offset(self) -> usize {
+        (self.high.get() & !LONG) as usize
+    }
+
     /// A long key's length and bytes as they are stored.
     #[inline(always)]
     fn stored(self, store: &[u8]) -> &[u8] {
-        let rest = &store[(self.high.get() & !LONG) as usize..];
+        let rest = &store[self.offset()..];
         &rest[..4 + u32::from_ne_bytes(*rest.first_chunk().expect("a length")) as usize]
     }
 }
@@ -158,7 +164,7 @@ impl<V: Datum, C: Combiner<V>> Table<V, C> {
         if !self.queued_keys.is_empty() {
             for (_, &home) in queue.iter().zip(&homes).filter(|((key, _), _)| key.is_long()) {
                 if let Some((key, _)) = &self.slots[home] {
-                    sys::prefetch(&self.long_keys, (key.high.get() & !LONG) as usize);
+                    sys::prefetch(&self.long_keys, key.offset());
                 }
             }
         }
@@ -262,7 +268,13 @@ impl<V: Datum, C: Combiner<V>> Table<V, C> {
 
     fn empty_into(&mut self, drain: &mut impl Drain<C::Acc>) -> Result<()> {
         (self.len, self.values, self.heap) = (0, 0, 0);
-        for (key, acc) in self.slots.iter_mut().filter_map(Option::take) {
+        for index in 0..self.slots.len() {
+            if !self.long_keys.is_empty()
+                && let Some(Some((ahead, _))) = self.slots.get(index + 32)
+            {
+                sys::prefetch(&self.long_keys, ahead.offset());
+            }
+            let Some((key, acc)) = self.slots[index].take() else { continue };
             if key.is_long() {
                 drain.take(key.stored(&self.long_keys)[4..].into(), &acc)?;
             } else {
