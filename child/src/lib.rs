@@ -44,6 +44,6 @@ pub mod api {
     }
 }
 
-pub use program::{Jobs, Program};
+pub use program::{Jobs, Program, log_events};
 pub use task::{Assignment, Attempt, Host, run_task};
 pub use typed::Shape;

@@ -93,10 +93,14 @@ fn prepare_process(attempt: &Attempt) -> Result<()> {
     std::env::set_current_dir(attempt.work_dir())
         .map_err(|error| fault::system("enter the task's folder", error))?;
     sys::set_variables(INPUT_FILE, &attempt.variables());
+    Ok(())
+}
+
+/// Sends the `tracing` events of this process and its forks to standard error, which is a task's log.
+pub fn log_events() {
     let events = tracing_subscriber::fmt().with_writer(std::io::stderr).finish();
     // A subscriber that the program set before `init` stays.
     let _ = tracing::subscriber::set_global_default(events);
-    Ok(())
 }
 
 impl std::fmt::Debug for Jobs {

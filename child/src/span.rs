@@ -2,6 +2,8 @@
 
 use std::ops::Deref;
 
+use crate::sys;
+
 /// Slices up to this long are copied as one fixed-size chunk.
 pub(crate) const CHUNK: usize = 32;
 /// The bytes of a [`Span::head`].
@@ -122,7 +124,10 @@ impl<'a> Span<'a> {
                 out.extend_from_slice(chunk);
                 out.truncate(end);
             }
-            _ => out.extend_from_slice(self.bytes()),
+            _ => {
+                sys::reserve_pages(out, self.len);
+                out.extend_from_slice(self.bytes());
+            }
         }
     }
 

@@ -98,12 +98,32 @@ pub(crate) fn huge_vec<T>(capacity: usize) -> Vec<T> {
     items
 }
 
-/// Makes room for `len` more bytes, and has the kernel supply their pages in one call.
+/// Makes room for `len` more bytes. If they are many, the kernel supplies their pages in one call.
+#[inline(always)]
 pub(crate) fn reserve_pages(bytes: &mut Vec<u8>, len: usize) {
-    bytes.reserve(len);
-    let (start, page) = (bytes.as_ptr_range().end.addr(), rustix::param::page_size());
-    // SAFETY: this advice changes neither the contents nor the validity of any memory.
-    unsafe { libc::madvise((start / page * page) as *mut _, len + start % page, libc::MADV_POPULATE_WRITE) };
+    #[cold]
+    fn grow(bytes: &mut Vec<u8>, len: usize) {
+        bytes.reserve(len);
+        if len >= 16 << 10 {
+            let (start, page) = (bytes.as_ptr_range().end.addr(), rustix::param::page_size());
+            // SAFETY: this advice changes neither the contents nor the validity of any memory.
+            unsafe {
+                libc::madvise((start / page * page) as *mut _, len + start % page, libc::MADV_POPULATE_WRITE)
+            };
+        }
+    }
+    if bytes.capacity() - bytes.len() < len {
+        grow(bytes, len);
+    }
+}
+
+/// Gives `bytes` this length, for a read to fill.
+pub(crate) fn resize_for_reading(bytes: &mut Vec<u8>, len: usize) {
+    if len > bytes.capacity() {
+        *bytes = Vec::new();
+        reserve_pages(bytes, len);
+    }
+    bytes.resize(len, 0);
 }
 
 fn advise_huge(address: usize, len: usize) {

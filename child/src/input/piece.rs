@@ -12,9 +12,9 @@ use mrexec_shared::task::Piece;
 
 use super::clean;
 use super::source::{BLOCK, Source, bad_file};
-use crate::fault;
 use crate::framing::Cutter;
 use crate::span::CHUNK;
+use crate::{fault, sys};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
@@ -112,9 +112,7 @@ impl<'a> PieceReader<'a> {
         let expected =
             if reader.source.is_plain() && piece.file.len > 0 { piece.stored_len() } else { u64::MAX };
         let size = expected.saturating_add(4096).min(BLOCK as u64) as usize + CHUNK;
-        if reader.buffer.len() < size {
-            reader.buffer.resize(size, 0);
-        }
+        grow(&mut reader.buffer, size);
         if base < piece.start {
             reader.pass_partial_record()?;
         } else if base == 0 {
@@ -221,7 +219,7 @@ impl<'a> PieceReader<'a> {
         self.unread = 0..self.unread.len();
         if 2 * self.unread.end + CHUNK > self.buffer.len() {
             let size = (2 * self.unread.end).min(self.reading.max_record + BLOCK) + CHUNK;
-            self.buffer.resize(size.max(self.buffer.len()), 0);
+            grow(&mut self.buffer, size);
         }
         // A buffer that one long record made large is not filled, or its blocks would miss the cache.
         let wanted = (self.buffer.len() - CHUNK).min(BLOCK.max(2 * self.unread.end));
@@ -306,4 +304,10 @@ impl<'a> PieceReader<'a> {
         }
         (taken, records)
     }
+}
+
+fn grow(buffer: &mut Vec<u8>, size: usize) {
+    let more = size.saturating_sub(buffer.len());
+    sys::reserve_pages(buffer, more);
+    buffer.resize(buffer.len() + more, 0);
 }

@@ -94,7 +94,7 @@ fn weight(piece: &Piece) -> u64 {
 /// Partitions that a reducer sorts in its cache, but not so many that their files cost more. The first
 /// few are smaller: they cost little, and a map's output may be several times its input.
 fn auto_reducers(weight: u64, combines: bool) -> u32 {
-    let (first, later) = if combines { (4 << 20, 64 << 20) } else { (1 << 20, 4 << 20) };
+    let (first, later) = if combines { (4 << 20, 64 << 20) } else { (1 << 20, 6 << 20) };
     weight.div_ceil(first).min(32).max(weight.div_ceil(later)).clamp(1, 1024) as u32
 }
 

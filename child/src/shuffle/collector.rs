@@ -96,9 +96,13 @@ impl<'a> Collector<'a> {
     /// record then never leaves the registers.
     #[inline(always)]
     pub(crate) fn try_push_short(&mut self, key: Span, value: Packed) -> bool {
-        key.len() <= HEAD
-            && !matches!(self.partitioning, Partitioning::Ordered(_))
-            && self.buckets.push_short(self.partition_of(key), (key.head(), key.len()), value)
+        if key.len() > HEAD
+            || key.chunk::<HEAD>().is_none()
+            || matches!(self.partitioning, Partitioning::Ordered(_))
+        {
+            return false;
+        }
+        self.buckets.push_short(self.partition_of(key), (key.head(), key.len()), value)
     }
 
     #[inline(always)]

@@ -15,8 +15,8 @@ use super::spill_file::{self, BlockHeader, RunInfo, invalid};
 use super::spill_writer::seal_of;
 use crate::blocks::Blocks;
 use crate::disk::ColdRange;
-use crate::fault;
 use crate::task::Attempt;
+use crate::{fault, sys};
 
 /// A file that holds runs.
 pub(crate) struct SpillSource {
@@ -124,8 +124,7 @@ impl RunReader {
         }
         // The next header comes along, to save a system call.
         let next_header = if end < info.end { BlockHeader::LEN } else { 0 };
-        block.reserve_exact((len + next_header).saturating_sub(block.len()));
-        block.resize(len + next_header, 0);
+        sys::resize_for_reading(block, len + next_header);
         source.read(block, start)?;
         self.header = block[len..].try_into().ok().map(BlockHeader::from_bytes);
         block.truncate(len);

@@ -75,16 +75,17 @@ pub fn serve(jobs: &Jobs, runner: u32) -> io::Result<()> {
     let (_, sender) = server.accept().map_err(io::Error::other)?;
     // A test harness has printed half a line, which each worker would print again.
     let _ = io::stdout().flush();
+    mrexec_child::log_events();
     let mut temp_dir = TempDir::new(setup.temp_folder.as_path().into());
     let keeper = Keeper {
         jobs,
         context: worker::context(&setup, &temp_dir),
         printed: (setup.console == Console::Log).then(capture_printing).transpose()?,
-        setup,
         runner,
         umbilical: UmbilicalSender::new(sender),
         beacon: shared_beacon()?,
-        fallback: Fallback::prepare(),
+        fallback: Fallback::prepare(setup.temp_folder.as_path()),
+        setup,
         wall: Rounding::default(),
         cpu: Rounding::default(),
     };

@@ -1,11 +1,11 @@
 //! The signal handlers of keepers and workers. The runner, which may be a guest, has none.
 
-use std::ffi::{CString, OsStr, OsString, c_char, c_int};
+use std::ffi::{CString, OsStr, OsString, c_int};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
-use std::{env, iter, ptr};
+use std::{env, iter};
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
@@ -80,25 +80,21 @@ impl Bell {
 /// attempt nothing, and SIGCONT reaches even a worker that is stopped.
 pub struct Fallback {
     keeper: Pid,
-    args: Vec<CString>,
-    environment: Vec<CString>,
-}
-
-struct Armed {
-    keeper: Pid,
-    worker: Pid,
     /// The addresses of C strings that are never freed, each list ending in null.
     args: Vec<usize>,
     environment: Vec<usize>,
 }
 
-static ARMED: OnceLock<Armed> = OnceLock::new();
+/// The fallback, and the worker that it is for.
+static ARMED: OnceLock<(&Fallback, Pid)> = OnceLock::new();
 
 extern "C" fn sweep_if_orphaned(_: c_int) {
     // A fork of the worker has this handler too, and another parent.
-    let orphaned = |armed: &&Armed| Pid::parent() != armed.keeper && Pid::this() == armed.worker;
-    if let Some(Armed { args, environment, .. }) = ARMED.get().filter(orphaned) {
-        // SAFETY: see `Armed`.
+    if let Some(&(Fallback { keeper, args, environment }, worker)) = ARMED.get()
+        && Pid::parent() != *keeper
+        && Pid::this() == worker
+    {
+        // SAFETY: see the fields of `Fallback`.
         unsafe {
             libc::execve(c"/proc/self/exe".as_ptr(), args.as_ptr().cast(), environment.as_ptr().cast());
             libc::_exit(1);
@@ -112,36 +108,27 @@ fn variable(name: impl AsRef<OsStr>, value: OsString) -> CString {
     CString::new([name.as_ref().as_bytes(), b"=", value.as_bytes()].concat()).unwrap_or_default()
 }
 
+fn leaked_list(strings: impl Iterator<Item = CString>) -> Vec<usize> {
+    strings.map(|string| string.into_raw() as usize).chain([0]).collect()
+}
+
 impl Fallback {
-    pub fn prepare() -> &'static Self {
-        let args = iter::once("mr-sweeper").chain(ENTRY_ARGS).flat_map(CString::new).collect();
+    pub fn prepare(temp_folder: &Path) -> &'static Self {
+        let args = leaked_list(iter::once("mr-sweeper").chain(ENTRY_ARGS).flat_map(CString::new));
         // Without the mark, the runner's own search for survivors leaves the sweeper to finish.
         let unmarked = env::vars_os().filter(|(name, _)| name != survivors::VARIABLE);
-        let environment = unmarked.map(|(name, value)| variable(name, value)).collect();
+        let entry = variable(Entry::VARIABLE, Entry::Sweeper(temp_folder.into()).value());
+        let environment = leaked_list(unmarked.map(|(name, value)| variable(name, value)).chain([entry]));
         Box::leak(Box::new(Self { keeper: Pid::this(), args, environment }))
     }
 
     /// Gives a new worker its signals. Under a debugger, Ctrl-C is not meant for the worker.
-    pub fn arm(&'static self, temp_folder: &Path, survive_ctrl_c: bool) {
+    pub fn arm(&'static self, survive_ctrl_c: bool) {
         for signal in ENDINGS.into_iter().chain([Signal::SIGCHLD]) {
             let spared = survive_ctrl_c && signal == Signal::SIGINT;
             set(signal, if spared { SigHandler::Handler(carry_on) } else { SigHandler::SigDfl });
         }
-        let entry = variable(Entry::VARIABLE, Entry::Sweeper(temp_folder.into()).value()).into_raw();
-        let list = |strings: &[CString], last: &[*const c_char]| {
-            strings
-                .iter()
-                .map(|string| string.as_ptr())
-                .chain(last.iter().copied())
-                .map(|at| at as usize)
-                .collect()
-        };
-        ARMED.get_or_init(|| Armed {
-            keeper: self.keeper,
-            worker: Pid::this(),
-            args: list(&self.args, &[ptr::null()]),
-            environment: list(&self.environment, &[entry, ptr::null()]),
-        });
+        ARMED.get_or_init(|| (self, Pid::this()));
         set(Signal::SIGCONT, SigHandler::Handler(sweep_if_orphaned));
         // The thread that forked us ends only with the keeper.
         let _ = prctl::set_pdeathsig(Signal::SIGCONT);

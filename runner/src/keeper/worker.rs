@@ -36,7 +36,7 @@ fn detach(keeper: &Keeper) {
     let wrapped = keeper.setup.console.is_wrapped();
     // Orphans stay below the worker, where it can find them if the keeper dies.
     let _ = prctl::set_child_subreaper(true);
-    keeper.fallback.arm(keeper.setup.temp_folder.as_path(), wrapped);
+    keeper.fallback.arm(wrapped);
     for fd in keeper.runner.fds().chain(keeper.printed.as_ref().map(AsFd::as_fd)) {
         let _ = close(fd.as_raw_fd());
     }

@@ -92,6 +92,7 @@ pub(super) fn run_under(wrapper: &[ByteString], assignment: &Assignment) -> Resu
 /// The process that [`run_under`] starts.
 pub(super) fn run_inside(jobs: &Jobs, orders: &Path) -> io::Result<()> {
     super::signals::reset()?;
+    mrexec_child::log_events();
     let assignment = wire::decode(&fs::read(orders)?)?;
     let host = Host { beacon: &Beacon::default(), progress: &|_| {}, log: &worker::print, own_process: true };
     fs::write(orders.with_extension("result"), wire::encode(&run_task(jobs, &assignment, host)))
