@@ -54,3 +54,25 @@ fn advise(file: &File, range: Range<u64>, advice: PosixFadviseAdvice) {
         let _ = posix_fadvise(file, range.start as _, (range.end - range.start) as _, advice);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_cached_range_is_left_alone_and_a_cold_one_is_held_a_little_at_a_time() {
+        let (mut file, len) = (tempfile::tempfile().unwrap(), 2 * STRETCH as u64);
+        file.write_all(&vec![1; len as usize]).unwrap();
+        assert!(ColdRange::fetch(&file, 7..len).is_none());
+
+        let mut cold = ColdRange { held: 7..7, end: len };
+        for at in (7..len).step_by(50_000) {
+            cold.reach(&file, at);
+            assert!(cold.held.contains(&at) && cold.held.end - cold.held.start < 3 * ColdRange::STEP);
+        }
+        cold.reach(&file, len);
+        assert_eq!(cold.held, len..len);
+    }
+}
