@@ -8,7 +8,7 @@ mod cold_range;
 mod direct;
 
 pub(crate) use self::appender::Appender;
-pub(crate) use self::cold_range::{ColdRange, drop_cached};
+pub(crate) use self::cold_range::{ColdRange, Fetcher, drop_cached};
 
 /// Whole multiples of this are written, which lets the kernel cache them in large pages.
 pub(crate) const WRITE_UNIT: usize = 256 << 10;

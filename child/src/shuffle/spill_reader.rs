@@ -14,7 +14,7 @@ use super::seal::Seal;
 use super::spill_file::{self, BlockHeader, RunInfo, invalid};
 use super::spill_writer::seal_of;
 use crate::blocks::Blocks;
-use crate::disk::ColdRange;
+use crate::disk::{ColdRange, Fetcher};
 use crate::task::Attempt;
 use crate::{fault, sys};
 
@@ -26,11 +26,12 @@ pub(crate) struct SpillSource {
     /// `None` for a temporary file.
     committed: Option<SpillRef>,
     seal: Seal,
+    fetcher: Arc<Fetcher>,
 }
 
 impl SpillSource {
     pub fn temporary(folder: PathBuf, file: Arc<File>, seal: Seal) -> Arc<Self> {
-        Arc::new(Self { path: folder, file: Some(file), committed: None, seal })
+        Arc::new(Self { path: folder, file: Some(file), committed: None, seal, fetcher: Arc::default() })
     }
 
     fn read(&self, out: &mut [u8], offset: u64) -> io::Result<()> {
@@ -68,7 +69,7 @@ impl Run {
         let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(64, |(soft, _)| soft);
         // Threads of one process share its limit, and the job's own code needs descriptors too.
         let mut descriptors = (limit / 4 / attempt.tasks_in_process()).min(1024);
-        let seal = seal_of(attempt);
+        let (seal, fetcher) = (seal_of(attempt), Arc::default());
         let mut runs = Vec::new();
         for spill in spills {
             let path = attempt.job().paths.spill(spill.attempt);
@@ -80,7 +81,8 @@ impl Run {
             let keep_open = descriptors > 0 && !infos.is_empty();
             descriptors -= u64::from(keep_open);
             let file = keep_open.then(|| Arc::new(file));
-            let source = Arc::new(SpillSource { path, file, committed: Some(*spill), seal: seal.clone() });
+            let (seal, fetcher) = (seal.clone(), Arc::clone(&fetcher));
+            let source = Arc::new(SpillSource { path, file, committed: Some(*spill), seal, fetcher });
             runs.extend(infos.into_iter().map(|info| Self { source: Arc::clone(&source), info }));
             attempt.tick()?;
         }
@@ -133,8 +135,8 @@ impl RunReader {
             return Err(wrong());
         }
         self.at = end;
-        if let (Some(cold), Some(file)) = (&mut self.cold, &source.file) {
-            cold.reach(file, end);
+        if let Some(cold) = &mut self.cold {
+            cold.reach(end, &source.fetcher);
         }
         source.seal.open(block, start, raw_len, &mut self.spare).ok_or_else(wrong)
     }
