@@ -141,15 +141,15 @@ pub(crate) fn start_write_back(file: &File, range: Range<u64>) {
     unsafe { libc::sync_file_range(file.as_raw_fd(), offset, len, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
-/// Whether less than half of a range is in the page cache. Before Linux 6.5, never.
-pub(crate) fn is_mostly_uncached(file: &File, range: Range<u64>) -> bool {
+/// The bytes of the cached pages in a range. Linux tells from 6.5 on.
+pub(crate) fn cached_len(file: &File, range: &Range<u64>) -> Option<u64> {
     /// The same on every supported processor, and not yet in libc.
     const SYS_CACHESTAT: libc::c_long = 451;
     let (asked, mut pages) = ([range.start, range.end - range.start], [0u64; 5]);
     // SAFETY: the kernel reads two words through the first pointer, and writes five through the second.
     let status =
         unsafe { libc::syscall(SYS_CACHESTAT, file.as_raw_fd(), &raw const asked, &raw mut pages, 0) };
-    status == 0 && pages[0] * (rustix::param::page_size() as u64) < asked[1] / 2
+    (status == 0).then(|| pages[0] * rustix::param::page_size() as u64)
 }
 
 /// Sets the variables of a task's own process, before any of the job's code has run.

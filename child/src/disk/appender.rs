@@ -9,6 +9,7 @@ use mrexec_shared::sys::thread_cpu_time;
 
 use super::direct::Direct;
 use super::{STRETCH, WRITE_UNIT};
+use crate::sys;
 
 /// Several times the CPU time that copying a stretch into the cache should take.
 const SLOW: Duration = Duration::from_micros(2500);
@@ -73,11 +74,14 @@ impl Appender {
     }
 
     fn choose_way(&mut self, file: &File, cached: Duration) {
-        self.way = match cached > SLOW && (self.seems_large || self.len >= LARGE) {
-            true => Direct::start(file, self.len, self.buffers)
-                .map_or(Way::Cached, |direct| Way::Direct(direct, cached)),
-            false => Way::Timed(Duration::ZERO, 0),
-        };
+        if cached <= SLOW || !self.seems_large && self.len < LARGE {
+            self.way = Way::Timed(Duration::ZERO, 0);
+            return;
+        }
+        // A reader that cannot tell what is cached would fill the cache after all.
+        let direct =
+            sys::cached_len(file, &(0..1)).and_then(|_| Direct::start(file, self.len, self.buffers).ok());
+        self.way = direct.map_or(Way::Cached, |direct| Way::Direct(direct, cached));
     }
 
     /// Waits until the file has all that was written. What follows goes through the cache.

@@ -29,11 +29,14 @@ impl ColdRange {
     /// Starts to fetch the range; `None` if it is cached, or too early in its file to have been kept out.
     pub fn fetch(file: &Arc<File>, range: Range<u64>) -> Option<Self> {
         let last_step = range.end.saturating_sub(STEP).max(range.start)..range.end;
-        (range.end > STRETCH as u64 && sys::is_mostly_uncached(file, last_step)).then(|| {
-            let held = range.start..range.end.min(range.start + 2 * STEP);
-            advise(file, held.clone(), PosixFadviseAdvice::POSIX_FADV_WILLNEED);
-            Self { file: Arc::clone(file), held, end: range.end }
-        })
+        let is_mostly_missing = |cached| cached < (last_step.end - last_step.start) / 2;
+        (range.end > STRETCH as u64 && sys::cached_len(file, &last_step).is_some_and(is_mostly_missing)).then(
+            || {
+                let held = range.start..range.end.min(range.start + 2 * STEP);
+                advise(file, held.clone(), PosixFadviseAdvice::POSIX_FADV_WILLNEED);
+                Self { file: Arc::clone(file), held, end: range.end }
+            },
+        )
     }
 
     /// Notes that all before `at` has been read.
