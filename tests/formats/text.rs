@@ -84,6 +84,9 @@ fn the_tasks_of_a_large_encoded_file_share_one_decoded_copy() {
         assert_eq!(seen.lines().collect::<std::collections::HashSet<_>>().len(), 2, "{seen}");
         assert_eq!(result(&sandbox, "--lines-per-task 7777 --reducers 0"), text);
     }
+    let stored = crate::random::gzip(text.repeat(4).as_bytes());
+    let cut_off = with_input(&stored[..stored.len() - 100]);
+    assert!(result(&cut_off, "--sample 50000 --lines-per-task 10000 --reducers 0") == text[..500_000]);
 }
 
 #[test]

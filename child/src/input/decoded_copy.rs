@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use mrexec_shared::task::{InputFile, Mode};
+use mrexec_shared::wire;
 
 use super::piece::Reading;
 use super::source::{BLOCK, Source};
@@ -24,12 +25,12 @@ pub(super) fn for_piece(
     file: &InputFile,
     start: u64,
 ) -> Result<Option<File>> {
-    // A job that encrypts its spills wants none of its data left readable in scratch.
-    if start < LEAST_START || attempt.spill_key().is_some() {
+    // A job that encrypts its spills wants none of its data readable in scratch, and a trial reads only a start.
+    if start < LEAST_START || attempt.spill_key().is_some() || attempt.job().spec.sample.is_some() {
         return Ok(None);
     }
-    let identity = format!("{file:?} {:?}", reading.format.framing);
-    let path = attempt.job().paths.decoded_copy(xxhash_rust::xxh3::xxh3_128(identity.as_bytes()));
+    let identity = wire::encode(&(file, &reading.format.framing));
+    let path = attempt.job().paths.decoded_copy(xxhash_rust::xxh3::xxh3_128(&identity));
     let mark = path.with_added_extension("length");
     let whole_copy = || {
         let (len, copy) = (fs::read_to_string(&mark).ok()?, File::open(&path).ok()?);
