@@ -369,6 +369,10 @@ mod tests {
         #[derive(Clone, Serialize, serde::Deserialize)]
         struct Wrapper<T>(T);
         impl Value for Wrapper<(Visit, Vec<String>)> {}
-        assert_eq!(Wrapper::<(Visit, Vec<String>)>::name(), "Wrapper<(Visit, Vec<String>)>");
+        type Wrapped = Wrapper<(Visit, Vec<String>)>;
+        assert_eq!(
+            Wrapped::type_name(),
+            format!("Wrapper<(Visit, Vec<String>)>#{:08x}", fingerprint::of::<Wrapped>())
+        );
     }
 }

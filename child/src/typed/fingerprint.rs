@@ -241,131 +241,30 @@ mod tests {
     #[test]
     fn any_change_of_fields_shows() {
         let all = [
-            of!(
-                struct T {
-                    a: u32,
-                    b: u32,
-                }
-            ),
-            of!(
-                struct T {
-                    b: u32,
-                    a: u32,
-                }
-            ),
-            of!(
-                struct T {
-                    a: u32,
-                    b: i32,
-                }
-            ),
-            of!(
-                struct T {
-                    a: u32,
-                    b: Option<u32>,
-                }
-            ),
-            of!(
-                struct T {
-                    a: u32,
-                    b: Option<i32>,
-                }
-            ),
-            of!(
-                struct T {
-                    a: u32,
-                    b: BTreeMap<String, Vec<u8>>,
-                }
-            ),
-            of!(
-                struct T {
-                    a: u32,
-                    b: BTreeMap<String, Vec<i8>>,
-                }
-            ),
-            of!(
-                struct T(Vec<(u8, u8)>, u8);
-            ),
-            of!(
-                struct T(Vec<(u8, u8, u8)>);
-            ),
-            of!(
-                struct T(U, u8);
-                enum U {
-                    A,
-                    B(V),
-                }
-                enum V {
-                    A,
-                    B,
-                    C { x: u8 },
-                }
-            ),
-            of!(
-                struct T(U, u8);
-                enum U {
-                    A,
-                    B(V),
-                }
-                enum V {
-                    A,
-                    B,
-                    C { x: i8 },
-                }
-            ),
-            of!(
-                struct T(U, u8);
-                enum U {
-                    B(V),
-                    A,
-                }
-                enum V {
-                    A,
-                    B,
-                    C { x: u8 },
-                }
-            ),
-            of!(
-                struct T(Vec<T>, Option<Box<T>>, u8);
-            ),
-            of!(
-                struct T(Vec<T>, Option<Box<T>>, i8);
-            ),
-            of!(
-                enum T {
-                    Sum(Box<T>, Box<T>),
-                    Number(u8),
-                }
-            ),
-            of!(
-                enum T {
-                    Sum(Box<T>, Box<T>),
-                    Number(i8),
-                }
-            ),
-            of!(
-                struct T(Box<T>);
-            ),
+            of! { struct T { a: u32, b: u32 } },
+            of! { struct T { b: u32, a: u32 } },
+            of! { struct T { a: u32, b: i32 } },
+            of! { struct T { a: u32, b: Option<u32> } },
+            of! { struct T { a: u32, b: Option<i32> } },
+            of! { struct T { a: u32, b: BTreeMap<String, Vec<u8>> } },
+            of! { struct T { a: u32, b: BTreeMap<String, Vec<i8>> } },
+            of! { struct T(Vec<(u8, u8)>, u8); },
+            of! { struct T(Vec<(u8, u8, u8)>); },
+            of! { struct T(U, u8); enum U { A, B(V) } enum V { A, B, C { x: u8 } } },
+            of! { struct T(U, u8); enum U { A, B(V) } enum V { A, B, C { x: i8 } } },
+            of! { struct T(U, u8); enum U { B(V), A } enum V { A, B, C { x: u8 } } },
+            of! { struct T(Vec<T>, Option<Box<T>>, u8); },
+            of! { struct T(Vec<T>, Option<Box<T>>, i8); },
+            of! { enum T { Sum(Box<T>, Box<T>), Number(u8) } },
+            of! { enum T { Sum(Box<T>, Box<T>), Number(i8) } },
+            of! { struct T(Box<T>); },
         ];
         assert_eq!(HashSet::from(all).len(), all.len(), "{all:x?}");
     }
 
     #[test]
     fn the_names_of_types_do_not_show() {
-        assert_eq!(
-            of!(
-                struct T(U, u8);
-                struct U {
-                    a: u8,
-                }
-            ),
-            of!(
-                struct T(V, u8);
-                struct V {
-                    a: u8,
-                }
-            )
-        );
+        assert_eq!(of! { struct T(U, u8); struct U { a: u8 } }, of! { struct T(V, u8); struct V { a: u8 } });
     }
 
     #[test]
@@ -374,22 +273,8 @@ mod tests {
             Ok(String::deserialize(from)?[..4].into())
         }
         assert_ne!(
-            of!(
-                struct T {
-                    #[serde(deserialize_with = "date")]
-                    year: String,
-                    a: u8,
-                    b: u8,
-                }
-            ),
-            of!(
-                struct T {
-                    #[serde(deserialize_with = "date")]
-                    year: String,
-                    b: u8,
-                    a: u8,
-                }
-            ),
+            of! { struct T { #[serde(deserialize_with = "date")] year: String, a: u8, b: u8 } },
+            of! { struct T { #[serde(deserialize_with = "date")] year: String, b: u8, a: u8 } },
         );
     }
 }
