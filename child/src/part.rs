@@ -44,7 +44,7 @@ struct Stored {
 impl<'a> Part<'a> {
     /// The attempt's part of the main output.
     pub fn main(attempt: &'a Attempt<'a>) -> Result<Self> {
-        Self::new(attempt, "part-", attempt.memory() / 16)
+        Self::new(attempt, "part-", attempt.write_memory())
     }
 
     /// A file whose name is `prefix` and the task's number.

@@ -2,7 +2,8 @@
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{File, OpenOptions};
+use std::io;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
 use std::os::fd::AsRawFd;
@@ -68,6 +69,7 @@ impl<T: Pod> Pages<T> {
 
 impl<T: Pod> Default for Pages<T> {
     fn default() -> Self {
+        // With a small start, nothing is populated.
         Self::new(0, 1)
     }
 }
@@ -132,6 +134,11 @@ fn advise_huge(address: usize, len: usize) {
         // SAFETY: this advice changes neither the contents nor the validity of any memory.
         unsafe { libc::madvise(start as *mut _, end - start, libc::MADV_HUGEPAGE) };
     }
+}
+
+/// Opens an open file or pipe again, also one without a name.
+pub(crate) fn reopen(file: &File, options: &OpenOptions) -> io::Result<File> {
+    options.open(format!("/proc/self/fd/{}", file.as_raw_fd()))
 }
 
 /// Starts writing a range to disk, so that the sync at the job's commit has little left to do.

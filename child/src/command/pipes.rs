@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
@@ -20,8 +20,8 @@ use super::pace::{Pace, Pipe};
 use super::reporter::Reporter;
 use super::shell::{self, Judge};
 use super::{Command, Emit, Filter};
-use crate::fault;
 use crate::task::Attempt;
+use crate::{fault, sys};
 
 const FIRST_BUFFER: usize = 16 << 10;
 /// Larger pipes mean fewer switches between processes, but spend a budget that all of a user's share.
@@ -244,8 +244,8 @@ impl Filter for Running<'_> {
         if let Some(stdin) = &self.stdin
             && unread_bytes(stdin) > 8 << 10
         {
-            let path = format!("/proc/self/fd/{}", stdin.as_raw_fd());
-            self.draining = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok();
+            self.draining =
+                sys::reopen(stdin, File::options().read(true).custom_flags(libc::O_NONBLOCK)).ok();
         }
         self.await_end(emit)?;
         self.reporter.finish(self.attempt, &self.judge.command().reporter_prefix);

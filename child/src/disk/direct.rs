@@ -2,14 +2,13 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::STRETCH;
-use crate::sys::Pages;
+use crate::sys::{self, Pages};
 
 /// What the disk may lose before it counts as slow, so that one hiccup is forgiven.
 const PATIENCE: Duration = Duration::from_millis(40);
@@ -37,8 +36,7 @@ pub(super) struct Direct {
 impl Direct {
     /// Goes on at `at`, a multiple of the disk's block size. Fails if the file system has no direct writes.
     pub fn start(file: &File, at: u64, buffers: usize) -> io::Result<Self> {
-        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-        let file = File::options().write(true).custom_flags(libc::O_DIRECT).open(path)?;
+        let file = sys::reopen(file, File::options().write(true).custom_flags(libc::O_DIRECT))?;
         let (to_write, stretches) = channel::<Stretch>();
         let (give_back, written) = channel();
         let thread = thread::Builder::new().spawn(move || {

@@ -153,12 +153,10 @@ impl<D: Dialect> LineJob<D> {
         let mut part = Part::main(attempt)?;
         part.expect(attempt.expected_bytes());
         let mut records = 0;
-        while input.next_key()?.is_some() {
-            while let Some(record) = input.next_record()? {
-                part.append(|out| self.0.append_line(Role::Reducer, record, out))?;
-                records += 1;
-            }
-        }
+        input.for_each(|record| {
+            records += 1;
+            part.append(|out| self.0.append_line(Role::Reducer, record, out))
+        })?;
         attempt.update_stats(|stats| stats.records_out += records);
         part.finish()
     }
@@ -224,15 +222,14 @@ pub(crate) fn feed_reducer(
     mut append_line: impl FnMut(Record, &mut Vec<u8>) -> Result<()>,
 ) -> Result<()> {
     let mut lines = Vec::new();
-    while input.next_key()?.is_some() {
-        while let Some(record) = input.next_record()? {
-            append_line(record, &mut lines)?;
-            if lines.len() >= FEED {
-                reducer.write(&lines, emit)?;
-                lines.clear();
-            }
+    input.for_each(|record| {
+        append_line(record, &mut lines)?;
+        if lines.len() >= FEED {
+            reducer.write(&lines, emit)?;
+            lines.clear();
         }
-    }
+        Ok(())
+    })?;
     reducer.write(&lines, emit)?;
     reducer.finish(emit)
 }

@@ -30,12 +30,12 @@ struct Tail {
 
 /// Whole records of one partition.
 #[derive(Clone)]
-pub(crate) struct Chunk {
+pub(super) struct Chunk {
     pub bytes: Range<usize>,
     pub records: usize,
 }
 
-pub(crate) struct Buckets {
+pub(super) struct Buckets {
     buffer: Pages<u8>,
     capacity: usize,
     small_start: usize,
@@ -133,7 +133,7 @@ impl Buckets {
 
 impl Sorter {
     /// Sorts as many leading chunks as `memory` has entries for, one at least, and returns the others.
-    pub(crate) fn sort_chunks<'c>(
+    pub(super) fn sort_chunks<'c>(
         &mut self,
         buffer: &[u8],
         chunks: &'c [Chunk],

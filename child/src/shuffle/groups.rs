@@ -133,6 +133,17 @@ impl<'a> ReduceInput<'a> {
         }
     }
 
+    /// Calls `visit` with each record, whatever its key.
+    #[inline(always)]
+    pub(crate) fn for_each(&mut self, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
+        while self.next_key()?.is_some() {
+            while let Some(record) = self.next_record()? {
+                visit(record)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Asks about the new key, and passes its records uncounted if it is left out.
     #[cold]
     fn is_selected(&mut self) -> Result<bool> {

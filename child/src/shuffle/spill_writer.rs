@@ -53,7 +53,7 @@ impl<'a> SpillWriter<'a> {
             seal: seal_of(attempt),
             pending: Vec::new(),
             block_start: None,
-            written: Appender::new(attempt.expected_bytes(), attempt.memory() / 16),
+            written: Appender::new(attempt.expected_bytes(), attempt.write_memory()),
             run: RunInfo::default(),
             checksums: crc32fast::Hasher::new(),
         }

@@ -243,6 +243,11 @@ impl<'a> Attempt<'a> {
         self.memory_of(self.id().task.kind)
     }
 
+    /// The part of that budget for writing one file past the page cache.
+    pub(crate) fn write_memory(&self) -> usize {
+        self.memory() / 16
+    }
+
     /// The size of spill blocks, of which a merge holds one for each run.
     pub(crate) fn block_len(&self) -> usize {
         (self.assignment.memory as usize / 2048).clamp(256, 64 << 10)

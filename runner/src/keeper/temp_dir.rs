@@ -3,7 +3,7 @@
 //! An attempt that leaves it empty hands it on: making and removing one would be a quarter of a small
 //! task's time, under a lock that all slots share.
 
-use std::fs::{self};
+use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{PermissionsExt, symlink};
